@@ -1,0 +1,1 @@
+"""The grid, the store of runs, Ray Tune and clusters."""
