@@ -1,0 +1,43 @@
+"""What this stage shows while it works."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+Advance = Callable[[int], None]  # told how many more units of work are done
+
+
+def unobserved(done: int) -> None:
+    """Stands in for a progress bar where there is none."""
+
+
+def say(message: str) -> None:
+    """Prints users' text as text: never as markup, nor as a terminal's control codes."""
+    print("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message), flush=True)
+
+
+@contextmanager
+def progress(doing: str, total: int | None = None) -> Iterator[Advance]:
+    """A bar on a terminal. In a log file, a line now and then."""
+    console = Console(stderr=True)
+    counters = (MofNCompleteColumn(), TimeRemainingColumn()) if total else ()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), *counters
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bar.add_task(doing, total=total)
+    task = bar.tasks[0]
+    logged = 0.0
+
+    def advance(done: int) -> None:
+        nonlocal logged
+        bar.advance(task.id, done)
+        if not console.is_terminal and (elapsed := task.elapsed or 0) > 10 + 1.3 * logged:
+            logged = elapsed
+            console.print(f"{doing}: {task.percentage:.0f}%", markup=False, highlight=False)
+
+    if not console.is_terminal:
+        yield advance
+        return
+    with bar:
+        yield advance

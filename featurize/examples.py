@@ -1,0 +1,70 @@
+"""Labelled examples as every reader gives them, before they are checked and split."""
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from qtlbench.featurize.files import file_hash
+
+Inputs = Literal["text", "pair", "image", "vector"]
+Content = tuple[str, ...] | Path | np.ndarray  # one or two texts, an image's file, or a float32 vector
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "val", "valid", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+class Example(NamedTuple):
+    id: str
+    content: Content
+    label: str  # as written; empty when there is none
+    split: str | None  # None: to be carved
+    place: str  # where to find it, for messages
+
+
+@dataclass
+class Corpus:
+    examples: list[Example]
+    inputs: Inputs
+    classes: tuple[str, ...] = ()  # in order, where the source declares them
+    notes: list[str] = field(default_factory=list)
+    published: bool = False  # its splits stay as they are, even where they share examples
+    optimistic: bool = False  # the test split is to serve for validation too
+
+
+def split_named(name: str) -> str | None:
+    return _SPLIT_WORDS.get(name.strip().lower())
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name such as `reviews_dev.csv` or `validation_matched` mentions, if just one."""
+    found = {split for word in re.split("[^a-zA-Z]+", name) if (split := split_named(word))}
+    return found.pop() if len(found) == 1 else None
+
+
+def clean_text(text: str) -> str:
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n").strip())
+
+
+def plain(text: str) -> str:
+    """Text without its differences of case and spacing."""
+    return " ".join(text.split()).casefold()
+
+
+def digests(content: Content) -> tuple[bytes, bytes]:
+    """A hash of exactly this content, and one that it shares with its copies."""
+    if isinstance(content, tuple):
+        return _digest("\0".join(content).encode()), _digest("\0".join(map(plain, content)).encode())
+    exact = bytes.fromhex(file_hash(content)) if isinstance(content, Path) else _digest(content.tobytes())
+    return exact, exact
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()

@@ -1,0 +1,174 @@
+"""The features stage: read the data, run the backbone once, write the shards.
+
+`make_features` is `prepare`, `write_shard` for each missing shard, and `finish`. A cluster runs the middle
+step on many nodes.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from qtlbench.featurize.backbones import Backbone, fetch_backbone, load_encoder
+from qtlbench.featurize.builtin import publishers_folder
+from qtlbench.featurize.console import Advance, progress, say, unobserved
+from qtlbench.featurize.errors import FeatureError, FeaturesMissing
+from qtlbench.featurize.files import OUTPUT_MARK, Fingerprint, short_hash
+from qtlbench.featurize.manifest import FeatureSet, find_features, last_features, save_manifest
+from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
+from qtlbench.featurize.shards import FORMAT_VERSION, is_intact, save_shard, shard_facts, shard_path
+from qtlbench.featurize.sources import read_source
+from qtlbench.featurize.splits import Dealt, Row, deal
+
+# An interruption costs at most one shard, and memory holds the tokens of one.
+SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000}
+_DIGITS_SIZE = 64  # the digits have 8 x 8 pixels, so 224 would cost twelve times as much for nothing
+
+_cached_encoder = lru_cache(maxsize=1)(load_encoder)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    features: FeatureSet  # as it will be, but for what only the backbone can tell: `finish` adds that
+    asked: BackboneSettings
+    backbone: Backbone
+    rows: dict[str, list[Row]]  # of each shard
+
+    def missing_shards(self) -> list[str]:
+        return [path.stem for path in self.features.damaged_shards()]
+
+
+def make_features(
+    data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None = None
+) -> FeatureSet:
+    if features := up_to_date(data, backbone, out, sources):
+        say(f"The features of {features.provenance['data']} are up to date in {features.folder}")
+        return features
+    extraction = prepare(data, backbone, out, sources)
+    if missing := extraction.missing_shards():
+        with progress(f"Running {backbone.model}", sum(len(extraction.rows[s]) for s in missing)) as advance:
+            for shard in missing:
+                write_shard(extraction, shard, advance)
+    return finish(extraction)
+
+
+def up_to_date(
+    data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None
+) -> FeatureSet | None:
+    """The finished features, if nothing is left to do."""
+    try:
+        features = find_features(data, backbone, out)
+    except FeaturesMissing:
+        return None
+    # Other sources than last time may hold other data.
+    if data.path is None and (folder := publishers_folder(data.source, sources)):
+        before = features.fingerprints.get("data")
+        if before is None or before.differs_from(folder):
+            return None
+    return None if features.damaged_shards() or not (features.folder / "manifest.json").exists() else features
+
+
+def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None) -> Extraction:
+    """Does all the reading and downloading, and prints what it read."""
+    root = out.absolute() / "features"
+    root.mkdir(parents=True, exist_ok=True)
+    (root / OUTPUT_MARK).touch()
+    name = data.path.name if data.path else data.source
+    with progress(f"Reading {name}"):
+        # Taken first, so that an edit made while we read is noticed next time.
+        local = {"data": data.path or publishers_folder(data.source, sources), "backbone": backbone.path}
+        fingerprints = {role: Fingerprint.of(path) for role, path in local.items() if path and path.exists()}
+        corpus = read_source(data, backbone.model == "none", sources, root / "downloads")
+        dealt = deal(corpus, data)
+    pinned = fetch_backbone(_as_last_time(data, backbone, out), corpus.inputs, fingerprints.get("backbone"))
+    key = _key(dealt, pinned)
+    size = SHARD_ROWS[corpus.inputs]
+    rows = {
+        f"{split}-{start // size:05}": dealt.rows[split][start : start + size]
+        for split in SPLITS
+        for start in range(0, len(dealt.rows[split]), size)
+    }
+    slug = re.sub(r"[^a-z0-9]+", "-", Path(name).stem.lower())[:40].strip("-") or "data"
+    features = FeatureSet(
+        key=key,
+        folder=min(root.glob(f"*-{key}"), default=root / f"{slug}-{key}"),  # a renamed file costs nothing
+        dimension=0,
+        classes=dealt.classes,
+        counts={split: dealt.counts(split) for split in SPLITS},
+        notes=dealt.notes,
+        optimistic=corpus.optimistic,
+        provenance={"data": name, "backbone": backbone.path.name if backbone.path else backbone.model}
+        | pinned.recipe(),
+        shards={shard: len(members) for shard, members in rows.items()},
+        data=data,
+        backbone=pinned.settings,
+        inputs=corpus.inputs,
+        fingerprints=fingerprints,
+    )
+    _describe(features)
+    return Extraction(features, backbone, pinned, rows)
+
+
+def write_shard(extraction: Extraction, shard: str, advance: Advance = unobserved) -> None:
+    rows = extraction.rows[shard]
+    vectors, truncated = _cached_encoder(extraction.backbone).encode(
+        [r.example.content for r in rows], advance
+    )
+    if not (finite := np.isfinite(vectors).all(axis=1)).all():
+        place = rows[int(finite.argmin())].example.place
+        raise FeatureError(f"{extraction.asked.model} gives NaN or infinity for {place}. Check its weights.")
+    ids, labels = [row.example.id for row in rows], [row.label for row in rows]
+    save_shard(shard_path(extraction.features.folder, shard), ids, labels, vectors, truncated)
+
+
+def finish(extraction: Extraction) -> FeatureSet:
+    features = extraction.features
+    if missing := extraction.missing_shards():
+        raise FeaturesMissing(
+            f"{features.folder} still lacks {len(missing)} shards. Run `qtl features` again."
+        )
+    facts = [shard_facts(shard_path(features.folder, shard)) for shard in features.shards]
+    features = replace(features, dimension=facts[0][0])
+    if features.inputs in ("text", "pair"):
+        truncated, rows = sum(count for _, count in facts), sum(features.shards.values())
+        note = f"{truncated:,} of {rows:,} texts were truncated to the backbone's maximum length."
+        say(f"  {note}")
+        features = replace(features, notes=features.notes + [note] * bool(truncated))
+    save_manifest(features, extraction.asked)
+    say(f"Features of length {features.dimension} are in {features.folder}")
+    return features
+
+
+def _as_last_time(data: DataSettings, backbone: BackboneSettings, out: Path) -> BackboneSettings:
+    """A new commit to a Hub model must not orphan a study, so the first revision stays until asked for."""
+    if before := last_features(data, backbone, out):
+        return before.backbone.model_copy(update={"model": backbone.model})
+    if data.source == "digits" and backbone.model == "resnet18" and backbone.image_size is None:
+        return backbone.model_copy(update={"image_size": _DIGITS_SIZE})
+    return backbone
+
+
+def _key(dealt: Dealt, backbone: Backbone) -> str:
+    """Stored runs are named after this. Changing how it is computed would orphan them all."""
+    examples = hashlib.sha256()
+    for split in SPLITS:
+        for row in dealt.rows[split]:
+            examples.update(f"{split}\0{row.example.id}\0{row.label}\0".encode() + row.digest)
+    return short_hash([FORMAT_VERSION, backbone.inputs, examples.hexdigest(), backbone.recipe()])
+
+
+def _describe(features: FeatureSet) -> None:
+    say(f"Read {features.provenance['data']}:")
+    for split, counts in features.counts.items():
+        by_class = ", ".join(f"{name}: {n:,}" for name, n in zip(features.classes, counts, strict=True))
+        say(f"  {split:<10} {sum(counts):>7,} rows ({by_class})")
+    for note in features.notes:
+        say(f"  {note}")
+    finished = (features.folder / "manifest.json").exists()
+    for shard, rows in features.shards.items():
+        path = shard_path(features.folder, shard)
+        if (finished or path.exists()) and not is_intact(path, rows):
+            say(f"  The shard {path} is missing or damaged, and will be made again.")

@@ -1,0 +1,91 @@
+"""Texts or pairs of texts through a frozen Hugging Face encoder."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from qtlbench.featurize.console import Advance, unobserved
+from qtlbench.featurize.errors import FeatureError
+from qtlbench.featurize.networks import exact_inference, load_network, load_part, pool
+from qtlbench.featurize.settings import BackboneSettings
+
+# Tokens a batch. A CPU is fastest while a batch stays in its cache; a GPU wants many more.
+_CPU_TOKENS, _GPU_TOKENS = 2048, 16384
+_UNSTATED_LENGTH = 512
+
+
+class TextEncoder:
+    def __init__(self, folder: Path, settings: BackboneSettings) -> None:
+        self.settings = settings
+        self.network = load_network(folder, settings, "text_model")
+        if self.network.main_input_name != "input_ids":
+            raise FeatureError(f"{settings.model} does not read text. Name a text encoder in backbone.model.")
+        self.tokenizer = load_part("AutoTokenizer", folder, settings)
+        # Without its files, transformers builds a tokenizer to which every word is unknown.
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
+            raise FeatureError(f"{settings.model} has no vocabulary. Save its tokenizer beside the weights.")
+        self.max_length = self._max_length()
+        self.device = next(self.network.parameters()).device
+
+    def encode(
+        self, contents: Sequence[tuple[str, ...]], advance: Advance = unobserved
+    ) -> tuple[np.ndarray, int]:
+        tokens, truncated = self._tokenise(contents)
+        lengths = np.array([len(ids) for ids in tokens["input_ids"]])
+        budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
+        batches, vectors = list(batches_by_length(lengths, budget)), []
+        with exact_inference():
+            for batch in batches:
+                vectors.append(
+                    self._forward({name: [rows[i] for i in batch] for name, rows in tokens.items()})
+                )
+                advance(len(batch))
+        return torch.cat(vectors).cpu().numpy()[np.argsort(np.concatenate(batches))], truncated
+
+    def _max_length(self) -> int:
+        """Some tokenizers state no limit, so the network's table of positions has a say too."""
+        positions = getattr(self.network.config, "max_position_embeddings", None) or 0
+        table = getattr(getattr(self.network, "embeddings", None), "position_embeddings", None)
+        if (padding := getattr(table, "padding_idx", None)) is not None:  # RoBERTa counts on from it
+            positions -= padding + 1
+        limits = [limit for limit in (positions, self.tokenizer.model_max_length) if 0 < limit < 10**9]
+        asked = self.settings.max_length
+        if asked and limits and asked > min(limits):
+            raise FeatureError(
+                f"backbone.max_length is {asked}, but {self.settings.model} takes {min(limits)}."
+            )
+        return asked or min(limits, default=_UNSTATED_LENGTH)
+
+    def _tokenise(self, contents: Sequence[tuple[str, ...]]) -> tuple[dict[str, list[list[int]]], int]:
+        columns = [list(column) for column in zip(*contents, strict=True)]
+        tokens = self.tokenizer(
+            *columns, truncation=True, max_length=self.max_length, return_attention_mask=False
+        )
+        if tokens.encodings:
+            return dict(tokens), sum(bool(encoding.overflowing) for encoding in tokens.encodings)
+        return dict(tokens), sum(len(ids) == self.max_length for ids in tokens["input_ids"])
+
+    def _forward(self, tokens: dict[str, list[list[int]]]) -> torch.Tensor:
+        lengths = np.array([len(ids) for ids in tokens["input_ids"]])
+        real = np.arange(lengths.max()) < lengths[:, None]
+        inputs: dict[str, Any] = {"attention_mask": torch.from_numpy(real).long().to(self.device)}
+        for name, rows in tokens.items():
+            padding = (self.tokenizer.pad_token_id or 0) if name == "input_ids" else 0
+            padded = np.full(real.shape, padding, np.int64)
+            padded[real] = np.concatenate(rows)
+            inputs[name] = torch.from_numpy(padded).to(self.device)
+        # A copy, since a slice would keep every token's state alive.
+        return pool(self.network(**inputs), self.settings, inputs["attention_mask"]).clone()
+
+
+def batches_by_length(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """Indices, longest first, in batches that come to at most `budget` tokens when padded."""
+    order = np.argsort(-lengths, kind="stable")
+    start = 0
+    while start < len(order):
+        size = max(1, budget // lengths[order[start]])
+        yield order[start : start + size]
+        start += size
