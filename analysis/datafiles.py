@@ -1,0 +1,82 @@
+"""The CSV and Parquet files."""
+
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+from qtlbench.analysis.findings import Findings
+from qtlbench.analysis.formats import OPTIMISTIC, ranges
+from qtlbench.analysis.parts import part_of
+from qtlbench.analysis.study import AXES, CURVES, Row, Study
+from qtlbench.analysis.summaries import parameter_counts, recall_by_class
+from qtlbench.analysis.trends import ALL_RUNS
+
+# Written even without rows, since scripts rely on them.
+_ALWAYS = {
+    "fits": ["head", "metric", "slope", "intercept", "slope_se", "p_value"],
+    "verdicts": ["head", "qubits", "control", "metric", "difference", "low", "high", "verdict"],
+}
+_RUN_NAMES = ["head", "qubits", *AXES, "seed"]
+
+
+def write_data_files(findings: Findings, folder: Path) -> None:
+    study = findings.study
+    runs = study.runs.drop("row", *CURVES).select(*_RUN_NAMES, cs.exclude(_RUN_NAMES))
+    runs = runs.rename({"kept_accuracy": "validation_accuracy", "kept_loss": "validation_loss"})
+    _with_caveat(runs.with_columns(unchecked=is_unchecked(study)), study).write_parquet(
+        folder / "runs.parquet"
+    )
+    epochs = pl.int_ranges(1, pl.col("train_loss").list.len() + 1).alias("epoch")
+    curves = study.runs.select(*_RUN_NAMES, epochs, *CURVES).explode("epoch", *CURVES)
+    _with_caveat(curves, study).write_parquet(folder / "curves.parquet")
+
+    for name, rows in _tables(findings).items():
+        if rows or name in _ALWAYS:
+            table = pl.DataFrame(rows, None if rows else _ALWAYS[name], infer_schema_length=None)
+            _with_caveat(table, study).with_columns(_as_text(cs.string())).write_csv(folder / f"{name}.csv")
+
+
+def is_unchecked(study: Study) -> pl.Expr:
+    """A quantum run whose outputs were not recomputed on lightning.qubit."""
+    quantum = [variant.head for variant in study.variants if variant.spec.is_quantum]
+    return pl.col("head").is_in(quantum) & pl.col("lightning_error").is_null()
+
+
+def _with_caveat(table: pl.DataFrame, study: Study) -> pl.DataFrame:
+    return table.with_columns(optimistic=pl.lit(OPTIMISTIC)) if study.given.optimistic else table
+
+
+def _as_text(column: pl.Expr) -> pl.Expr:
+    """An apostrophe keeps a spreadsheet from reading a name as a formula."""
+    return column.str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}")
+
+
+def _tables(findings: Findings) -> dict[str, list[Row]]:
+    study, published = findings.study, findings.published
+    pooled = {"all widths": findings.overall, "shared widths": findings.shared}
+    matches = (
+        published.match(findings.overall, False) + published.match(findings.cells, True) if published else []
+    )
+    return {
+        "summary": [row for cell in findings.cells for row in cell.rows(study, qubits=cell.widths[0])],
+        "overall": [
+            row
+            for over, groups in pooled.items()
+            for group in groups
+            for row in group.rows(study, over=over, widths=ranges(group.widths, ".."))
+        ],
+        "best": [row for cell in findings.chosen for row in cell.rows(study, qubits=cell.widths[0])],
+        "majority": [findings.majority],
+        "verdicts": [comparison.row(study) for comparison in findings.primary + findings.by_width],
+        "parts": [{"part": part_of(part.question), **part.row(study)} for part in findings.parts],
+        "settings": [comparison.row(study) for comparison in findings.settings],
+        "fits": [fit.row(study) for fit in findings.fits if fit.subset == ALL_RUNS],
+        "fits-subsets": [fit.row(study) for fit in findings.fits if fit.subset != ALL_RUNS],
+        "extrapolations": [point.row(study) for point in findings.extrapolations],
+        "crossovers": [crossover.row(study) for crossover in findings.crossovers],
+        "parameters": parameter_counts(study),
+        "classes": recall_by_class(study, findings.chosen),
+        "published": [row for match in matches for row in match.rows(study)],
+        "failures": [{"run": label, "cause": cause} for label, cause in study.given.failures],
+    }

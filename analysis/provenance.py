@@ -1,0 +1,67 @@
+"""Where a report's figures came from."""
+
+import json
+from collections import defaultdict
+from importlib.metadata import version
+
+import polars as pl
+
+from qtlbench.analysis.datafiles import is_unchecked
+from qtlbench.analysis.formats import count, duration, listing
+from qtlbench.analysis.study import Study
+from qtlbench.heads.catalogue import NO_SIMULATOR
+
+
+def provenance(study: Study) -> list[tuple[str, str]]:
+    given, runs = study.given, study.runs
+    simulators = (
+        runs.filter(pl.col("simulator") != NO_SIMULATOR)["simulator"].value_counts().sort("simulator")
+    )
+    facts = [
+        *given.provenance.items(),
+        ("examples", f"{sum(given.train_counts):,} training, {len(given.test_labels):,} test"),
+        ("features", f"{given.features:,} an example"),
+        *(("note", note) for note in given.notes),
+        ("runs", f"{len(runs):,} stored, {given.missing:,} missing, {runs['collapsed'].sum():,} collapsed"),
+        ("training time", f"{duration(runs['seconds'].sum())} of one core"),
+        ("simulators", ", ".join(f"{name} ({count(many, 'run')})" for name, many in simulators.rows())),
+        ("lightning.qubit check", _check(study)),
+        ("trained with", _versions(runs["versions"])),
+        (
+            "reported with",
+            ", ".join(f"{name} {version(name)}" for name in ("qtlbench", "scipy", "matplotlib")),
+        ),
+    ]
+    return [(name, str(value)) for name, value in facts if value]
+
+
+def settings_text(study: Study) -> str:
+    settings = study.given.settings_text
+    return (
+        settings
+        if isinstance(settings, str)
+        else json.dumps(settings, indent=2, default=str, ensure_ascii=False)
+    )
+
+
+def _check(study: Study) -> str:
+    errors = study.runs["lightning_error"].drop_nulls()
+    parts = (
+        [f"the largest lightning_error is {max(errors):.1e}, over {count(len(errors), 'run')}"]
+        if len(errors)
+        else []
+    )
+    unchecked = study.runs.filter(is_unchecked(study))
+    if len(unchecked):
+        cells = unchecked.select("head", "qubits").unique(maintain_order=True).rows()
+        where = listing(f"{head} at {count(qubits, 'qubit')}" for head, qubits in cells)
+        parts.append(f"{count(len(unchecked), 'run')} unchecked ({where})")
+    return "; ".join(parts)
+
+
+def _versions(stored: pl.Series) -> str:
+    seen = defaultdict(set)
+    for text in stored.drop_nulls().unique().sort():
+        for name, value in json.loads(text).items():
+            seen[name].add(str(value))
+    return ", ".join(f"{name} {' and '.join(sorted(values))}" for name, values in seen.items())
