@@ -75,7 +75,8 @@ def _splits(table: Table, data: DataSettings, given: str | None) -> list[str | N
 
 def _unknown_split(table: Table, row: int, cell: str) -> FeatureError:
     return FeatureError(
-        f"{table.place(row)}: the split is {cell[:60]!r}, and must be train, validation (val, valid, dev) or test."
+        f"{table.place(row)}: the split is {cell[:60]!r}, and must be train, validation (val, valid, "
+        "dev) or test."
     )
 
 

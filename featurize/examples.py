@@ -50,6 +50,7 @@ def split_in(name: str) -> str | None:
 
 
 def clean_text(text: str) -> str:
+    text = text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n").strip())
 
 

@@ -44,7 +44,8 @@ def deal(corpus: Corpus, data: DataSettings) -> Dealt:
     dealt = _labelled(corpus, data)
     if corpus.optimistic:
         dealt.notes.append(
-            "The epoch is chosen on the test split, as in the published protocol, so these figures are optimistic."
+            "The epoch is chosen on the test split, as in the published protocol, "
+            "so these figures are optimistic."
         )
     _separate(dealt, corpus.published)
     _check_classes(dealt)

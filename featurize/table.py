@@ -30,7 +30,8 @@ class Table:
         if isinstance(column, int):
             if column >= len(self.columns):
                 raise FeatureError(
-                    f"data.{setting} is {column}, but {self.name} has {len(self.columns)} columns, counted from 0."
+                    f"data.{setting} is {column}, but {self.name} has only the columns 0 to "
+                    f"{len(self.columns) - 1}. Check it, and data.separator."
                 )
             return column
         found = positions(self.headings, column)
@@ -41,8 +42,9 @@ class Table:
             )
         if not found:
             raise FeatureError(
-                f"{self.name} has no column {column!r} (data.{setting}).{did_you_mean(column, self.headings)} "
-                f"Its columns are {some(map(repr, self.headings), 12)}. "
+                f"{self.name} has no column {column!r} (data.{setting})."
+                f"{did_you_mean(column, self.headings)} Its columns are "
+                f"{some(map(repr, self.headings), 12)}. "
                 "If it has no header, give positions from 0."
             )
         return found[0]

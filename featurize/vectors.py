@@ -24,14 +24,15 @@ def read_vectors(table: Table, column: Column) -> np.ndarray:
     cells = table.columns[table.position(column, "features")]
     vectors = np.empty((0, 0), np.float32)
     for row, cell in enumerate(cells):
-        vector = _as_vector(cell)
+        vector = as_vector(cell)
         if vector is None:
             raise FeatureError(f"{table.place(row)}: {column!r} must be a list of numbers, one list a row.")
         if row == 0:
             vectors = np.empty((len(cells), len(vector)), np.float32)
         if len(vector) != vectors.shape[1]:
             raise FeatureError(
-                f"{table.place(row)}: the vector has {len(vector)} numbers, and the first has {vectors.shape[1]}."
+                f"{table.place(row)}: the vector has {len(vector)} numbers, "
+                f"and the first has {vectors.shape[1]}."
             )
         with np.errstate(over="ignore"):
             vectors[row] = vector
@@ -43,7 +44,7 @@ def read_vectors(table: Table, column: Column) -> np.ndarray:
     return vectors
 
 
-def _as_vector(cell: Any) -> np.ndarray | None:
+def as_vector(cell: Any) -> np.ndarray | None:
     try:
         vector = np.asarray(cell)
     except ValueError:
