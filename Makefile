@@ -1,0 +1,70 @@
+# A thin layer over `qtl`. For example: make features sweep report STUDY=mrpc ARGS="--qubits 1-12"
+STUDY = mrpc mrpc-bert ants-bees imdb
+CLUSTER = local
+SIMULATOR =
+SOURCES =
+OUT = data
+VENV = .venv
+ARGS =
+PYTHON = python3
+
+# A variable's text as one word of the shell, whatever spaces, quotes or dollars it holds.
+quoted = '$(subst ','\'',$(patsubst ~/%,$(HOME)/%,$(value $1)))'
+venv = $(call quoted,VENV)
+sources = $(if $(value SOURCES),QTL_SOURCES=$(call quoted,SOURCES))
+qtl = $(sources) $(venv)/bin/qtl
+# One file's name may hold spaces; anything else is a list of studies.
+studies = $(if $(shell test -f $(call quoted,STUDY) && echo file),$(call quoted,STUDY),$(STUDY))
+options = --out $(call quoted,OUT) $(if $(SIMULATOR),--simulator $(call quoted,SIMULATOR))
+where = --cluster $(call quoted,CLUSTER)
+
+.PHONY: help environment demo test lint features sweep report stages status cancel bench
+.NOTPARALLEL:
+
+help:
+	@echo "make demo | test | lint | features | sweep | report | status | cancel | bench"
+	@echo "with STUDY= CLUSTER= SIMULATOR= SOURCES= OUT= VENV= ARGS="
+
+environment:
+	@cat pyproject.toml constraints.txt | cmp -s - $(venv)/.installed || { \
+		echo "Installing into "$(venv)"; this takes a few minutes." && \
+		$(PYTHON) -m venv $(venv) && \
+		$(venv)/bin/pip install -c constraints.txt -e '.[dev]' && \
+		cat pyproject.toml constraints.txt > $(venv)/.installed; }
+
+demo: environment
+	@$(qtl) run demo $(options) $(where) $(ARGS)
+
+features sweep report: stages
+	@:
+
+# One recipe for the stages of a line, so that a study that fails in one does not hold the others back.
+stages: environment
+	@status=0; for stage in $(filter $(MAKECMDGOALS),features sweep report); do \
+		$(qtl) $$stage $(studies) $(options) $(where) $(ARGS) || status=$$?; \
+		test $$status -le 2 || break; \
+	done; exit $$status
+
+status cancel: environment
+	@$(qtl) $@ $(studies) $(options) $(ARGS)
+
+test: environment
+	$(sources) $(venv)/bin/pytest -n 2 $(ARGS)
+
+# mypy needs the five folders under their installed names.
+lint: environment
+	$(venv)/bin/ruff check .
+	$(venv)/bin/ruff format --check .
+	@mkdir -p build/qtlbench
+	@for package in pipeline featurize heads sweeps analysis; do \
+		ln -sfn ../../$$package build/qtlbench/$$package; done
+	$(venv)/bin/mypy
+	$(venv)/bin/lint-imports
+
+bench: environment
+	@cmp -s benchmarks/peers.txt $(venv)-peers/.installed || { \
+		$(PYTHON) -m venv $(venv)-peers && \
+		$(venv)-peers/bin/pip install -r benchmarks/peers.txt && \
+		cp benchmarks/peers.txt $(venv)-peers/.installed; }
+	$(venv)/bin/pip install -q -c constraints.txt -e '.[bench]'
+	$(sources) $(venv)/bin/python benchmarks/run.py --peers $(venv)-peers/bin/python $(ARGS)

@@ -1,0 +1,124 @@
+"""The `qtl` command. Each command imports what it needs, so that `--help` stays quick."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qtlbench.pipeline.options import ClusterOptions, StudyName, StudyNames, StudyOptions, with_options
+
+app = typer.Typer(
+    help="Does a quantum circuit on a frozen BERT or ResNet help? Start with `qtl run demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _stages(wanted: list[str], names: list[str], options: StudyOptions, where: ClusterOptions) -> None:
+    from qtlbench.pipeline.dispatch import carry_out
+    from qtlbench.pipeline.study import load_studies
+
+    raise typer.Exit(carry_out(wanted, load_studies(names, options), where))
+
+
+@app.command()
+@with_options
+def run(studies: StudyNames, options: StudyOptions, where: ClusterOptions) -> None:
+    """Make the features, sweep the grid and write the report."""
+    _stages(["features", "sweep", "report"], studies, options, where)
+
+
+@app.command()
+@with_options
+def features(studies: StudyNames, options: StudyOptions, where: ClusterOptions) -> None:
+    """Run the frozen backbone once, and write Parquet shards."""
+    _stages(["features"], studies, options, where)
+
+
+@app.command()
+@with_options
+def sweep(studies: StudyNames, options: StudyOptions, where: ClusterOptions) -> None:
+    """Train, on Ray Tune, the runs that are not yet stored."""
+    _stages(["sweep"], studies, options, where)
+
+
+@app.command()
+@with_options
+def report(studies: StudyNames, options: StudyOptions, where: ClusterOptions) -> None:
+    """Analyse the stored runs of the grid."""
+    _stages(["report"], studies, options, where)
+
+
+@app.command()
+@with_options
+def plan(
+    study: StudyName,
+    options: StudyOptions,
+    workers: Annotated[int | None, typer.Option(min=1, metavar="N", help="Plan for this many cores.")] = None,
+) -> None:
+    """Show the grid, with its estimated time and memory."""
+    from qtlbench.pipeline.study import load_study
+    from qtlbench.pipeline.views import print_plan
+
+    print_plan(load_study(study, options), workers)
+
+
+@app.command()
+@with_options
+def status(studies: StudyNames, options: StudyOptions) -> None:
+    """Show progress, failures and the dashboard's address."""
+    from qtlbench.pipeline.status import status_lines
+    from qtlbench.pipeline.study import load_studies
+
+    for study in load_studies(studies, options):
+        print(*status_lines(study), sep="\n")
+
+
+@app.command("list")
+def list_choices() -> None:
+    """List the presets, heads and clusters."""
+    from qtlbench.pipeline.views import print_choices
+
+    print_choices()
+
+
+@app.command()
+def new(
+    path: Annotated[
+        Path, typer.Argument(help="A table, a file of vectors, or a folder of images or splits.")
+    ],
+    to: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, the data's name here.")] = None,
+) -> None:
+    """Look at your data, and write a commented study file for it."""
+    import shlex
+
+    from qtlbench.featurize.draft import draft_study
+    from qtlbench.pipeline.errors import StudyError
+
+    target = to or Path(f"{path.resolve().stem}.toml")
+    if target.suffix.lower() != ".toml":
+        raise StudyError(f"A study file's name ends in .toml, and {target} does not.")
+    if target.exists():
+        raise StudyError(f"{target} exists. Name another file with --to, or remove it.")
+    target.write_text(draft_study(path, target.absolute().parent), encoding="utf-8")
+    print(f"Wrote {target}. Read it through, then: qtl run {shlex.quote(str(target))}")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` tidies up as Ctrl-C does
+    try:
+        app()
+    except BrokenPipeError:
+        os._exit(1)
+    except Exception:
+        from qtlbench.pipeline.stages import Result
+
+        result = Result()
+        with result.watching():
+            raise
+        sys.exit(result.status)

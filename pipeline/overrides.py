@@ -1,0 +1,87 @@
+"""A study file's sections, with the command line's options applied."""
+
+import tomllib
+from typing import Any
+
+from pydantic import BaseModel
+
+from qtlbench.analysis.settings import ReportSettings
+from qtlbench.featurize.settings import BackboneSettings, DataSettings
+from qtlbench.heads.errors import unknown
+from qtlbench.heads.protocol import TrainingSettings
+from qtlbench.pipeline.errors import StudyError
+from qtlbench.pipeline.options import StudyOptions
+from qtlbench.sweeps.axes import GridBlock, as_list
+from qtlbench.sweeps.validation import spelt, table
+
+SECTIONS: dict[str, type[BaseModel]] = {
+    "data": DataSettings,
+    "backbone": BackboneSettings,
+    "grid": GridBlock,
+    "training": TrainingSettings,
+    "report": ReportSettings,
+}
+Document = dict[str, Any]
+Overrides = dict[tuple[str, str], Any]  # by section and key
+
+
+def read_overrides(options: StudyOptions) -> Overrides:
+    overrides: Overrides = {}
+    for setting in options.settings or ():
+        name, equals, value = setting.partition("=")
+        section, dot, key = map(spelt, name.partition("."))
+        if not (equals and dot):
+            raise StudyError(f"--set takes section.key=value, such as grid.depth=3, not {setting!r}.")
+        if section not in SECTIONS or key not in SECTIONS[section].model_fields:
+            valid = [f"{title}.{field}" for title, model in SECTIONS.items() for field in model.model_fields]
+            raise StudyError(f"--set: {unknown('setting', name, valid)}")
+        overrides[section, key] = _value(value.strip())
+    named = {("grid", key): getattr(options, key) for key in ("heads", "qubits", "seeds", "simulator")}
+    named["training", "epochs"] = options.epochs
+    return overrides | {place: value for place, value in named.items() if value is not None}
+
+
+def _value(text: str) -> Any:
+    """A TOML value; failing that, text, whose quotes the shell has usually taken."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if text.startswith("[") and text.endswith("]"):
+            return [_value(item.strip()) for item in text[1:-1].split(",")]
+        return text
+
+
+def sections_of(raw: Document, overrides: Overrides, where: str) -> Document:
+    """Every section, with its keys as we spell them. `grid` is always a list of blocks."""
+    for key, value in raw.items():
+        homes = [title for title, model in SECTIONS.items() if spelt(key) in model.model_fields]
+        if homes and not isinstance(value, dict):
+            raise StudyError(f"{where}: {key} belongs under a line [{homes[0]}].")
+    given = table(raw, where, [*SECTIONS, "circuits"], "section")
+    document: Document = {"circuits": given.get("circuits", {})}
+    for title, model in SECTIONS.items():
+        value = given.get(title, {})
+        changes = {key: setting for (section, key), setting in overrides.items() if section == title}
+        blocks = value if title == "grid" and isinstance(value, list) and value else [value]
+        blocks = [table(block, f"{where}: [{title}]", model.model_fields) for block in blocks]
+        if title == "grid" and "heads" in changes:
+            blocks = _keep_heads(blocks, head_names(changes.pop("heads")))
+        changed = [block | changes for block in blocks]
+        document[title] = changed if title == "grid" else changed[0]
+    return document
+
+
+def head_names(value: Any) -> list[str]:
+    return [
+        str(name).lower() for name in (as_list(value) if isinstance(value, str | list | tuple) else [value])
+    ]
+
+
+def _keep_heads(blocks: list[Document], wanted: list[str]) -> list[Document]:
+    """Each head stays in its own blocks; one that is in none joins the first."""
+    if not wanted:
+        raise StudyError("--heads needs at least one head, such as --heads ry,classical.")
+    own = [head_names(block.get("heads", GridBlock().heads)) for block in blocks]
+    own[0] += [head for head in wanted if not any(head in heads for heads in own)]
+    kept = [[head for head in heads if head in wanted] for heads in own]
+    return [block | {"heads": heads} for block, heads in zip(blocks, kept, strict=True) if heads]

@@ -1,0 +1,129 @@
+"""The three stages, as this process carries them out. A study that fails does not stop the others."""
+
+import contextlib
+import errno
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from qtlbench.analysis.errors import ReportError
+from qtlbench.featurize.errors import FeatureError
+from qtlbench.heads.errors import HeadError
+from qtlbench.heads.protocol import Problem
+from qtlbench.pipeline.errors import StudyError
+from qtlbench.pipeline.study import Study
+from qtlbench.sweeps.display import say
+from qtlbench.sweeps.errors import SweepError, SweepFailed
+from qtlbench.sweeps.grid import Run
+from qtlbench.sweeps.plan import check_memory, plan_trials
+from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.store import read_runs
+from qtlbench.sweeps.sweep import train_missing
+
+BAD_INPUT = (StudyError, FeatureError, HeadError, SweepError, ReportError)
+SMALLEST_PROBLEM = Problem(features=1, classes=2, train=4, validation=2, test=2)
+
+
+@dataclass
+class Result:
+    """The exit status so far, and what was said about it."""
+
+    status: int = 0
+    reason: str = ""
+
+    def fail(self, status: int, reason: str) -> None:
+        self.status, self.reason = max(self.status, status), f"{self.reason} {reason}".strip()
+
+    @contextlib.contextmanager
+    def watching(self, study: Study | None = None) -> Iterator[None]:
+        """Turn an error that the user can mend into a message and a status."""
+        try:
+            yield
+        except (*BAD_INPUT, SweepFailed, OSError) as error:
+            message = f"{study.name}: {_explained(error)}" if study else _explained(error)
+            say(message, "red")
+            self.fail(2 if isinstance(error, BAD_INPUT) else 1, message)
+
+
+def _explained(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    cure = " Free some space, and repeat the command." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+    return f"{error.strerror}{f': {error.filename}' if error.filename else ''}.{cure}"
+
+
+def check_fits(study: Study, limit: float, place: str) -> None:
+    """Before there are features: refuse a cell that would not fit even on the smallest data."""
+    if limit < math.inf:
+        cells = [cell for cell in study.cells if not cell.spec.why_impossible(SMALLEST_PROBLEM.features)]
+        check_memory(plan_trials([Run(cell, 0, "") for cell in cells], SMALLEST_PROBLEM), limit, place)
+
+
+def make_features(study: Study) -> None:
+    from qtlbench.featurize import extract
+
+    extract.make_features(study.data, study.backbone, study.out, study.options.sources)
+
+
+def features(studies: Sequence[Study], result: Result) -> list[Study]:
+    """Gives the studies that now have their features."""
+    ready = []
+    for study in studies:
+        with result.watching(study):
+            make_features(study)
+            ready.append(study)
+    return ready
+
+
+def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[Study]:
+    """Gives the studies that were swept, in full or not."""
+    sweeps = []
+    for study in studies:
+        with result.watching(study):
+            opened = study.sweep()
+            if opened.features.damaged_shards():
+                make_features(study)  # names each shard, and makes it again
+                opened = study.sweep()
+            sweeps.append((study, opened))
+    with result.watching():
+        if not train_missing([opened for _, opened in sweeps], session):
+            result.fail(1, "Some runs are not stored. The same command continues the sweep.")
+        return [study for study, _ in sweeps]
+    return []
+
+
+def report(studies: Sequence[Study], result: Result) -> None:
+    for study in studies:
+        with result.watching(study):
+            _report(study)
+
+
+def _report(study: Study) -> None:
+    opened = study.sweep()
+    survey, features = opened.survey(), opened.features
+    for path in survey.damaged:
+        say(f"{path} is damaged and counts as missing; `qtl sweep` trains that run again.")
+    if not survey.stored:
+        command = study.options.command("sweep", study.typed)
+        raise StudyError(f"None of its {len(opened.runs):,} runs is stored in {study.out}. Run `{command}`.")
+
+    from qtlbench.analysis.report import write_report
+    from qtlbench.analysis.settings import ReportInput
+
+    content = ReportInput(
+        runs=read_runs(opened.store, survey.stored),
+        name=study.name,
+        command=study.options.command("run", study.typed),
+        classes=features.classes,
+        test_labels=features.labels("test"),
+        train_counts=features.counts["train"],
+        features=features.dimension,
+        specs=list(dict.fromkeys(run.cell.spec for run in opened.runs)),
+        missing=len(survey.missing),
+        failures=[(run.label, cause) for run, cause in survey.failures.items()],
+        notes=[*features.notes, *opened.left_out],
+        optimistic=features.optimistic,
+        provenance=features.provenance,
+        settings_text=study.document,
+    )
+    write_report(content, study.report, study.out / "reports" / study.name)

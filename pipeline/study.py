@@ -1,0 +1,157 @@
+"""Loading a study: a preset or a TOML file, checked in full before any work."""
+
+import re
+import tokenize
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+
+from qtlbench.analysis.settings import ReportSettings
+from qtlbench.featurize.manifest import find_features
+from qtlbench.featurize.settings import BackboneSettings, DataSettings
+from qtlbench.heads.catalogue import HEADS, CustomCircuit
+from qtlbench.heads.costs import choose_simulator
+from qtlbench.heads.errors import unknown
+from qtlbench.heads.protocol import TrainingSettings
+from qtlbench.pipeline.errors import StudyError
+from qtlbench.pipeline.options import StudyOptions
+from qtlbench.pipeline.overrides import Document, head_names, read_overrides, sections_of
+from qtlbench.sweeps.axes import GridBlock, as_list
+from qtlbench.sweeps.grid import Cells, expand
+from qtlbench.sweeps.sweep import Sweep
+from qtlbench.sweeps.validation import read_toml, validated
+
+PRESETS = Path(__file__).parent / "presets"
+_TRAINING_AXES = ("learning_rate", "optimizer")
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    typed: str  # as the command line gave it
+    options: StudyOptions
+    out: Path  # absolute
+    data: DataSettings
+    backbone: BackboneSettings
+    cells: Cells
+    report: ReportSettings
+    document: Document  # the file's sections, with the options applied
+
+    def sweep(self) -> Sweep:
+        """Its features, its runs and their store. Raises FeaturesMissing before `qtl features`."""
+        return Sweep.of(self.name, self.cells, find_features(self.data, self.backbone, self.out), self.out)
+
+
+class CircuitSection(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    file: str
+    function: str = "circuit"
+    weights: dict[
+        str, Annotated[tuple[PositiveInt | Literal["qubits", "depth"], ...], BeforeValidator(as_list)]
+    ] = {}
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.toml"), key=lambda path: path.stem)}
+
+
+def load_studies(names: Sequence[str], options: StudyOptions) -> list[Study]:
+    studies = [load_study(name, options) for name in dict.fromkeys(names)]
+    if len({study.name for study in studies}) < len(studies):
+        cure = "Give --name with one study at a time." if options.name else "Rename one of the files."
+        raise StudyError(f"These studies would share one report's folder. {cure}")
+    return studies
+
+
+def load_study(typed: str, options: StudyOptions) -> Study:
+    path = _locate(typed)
+    overrides = read_overrides(options)
+    document = sections_of(read_toml(path), overrides, typed)
+    where = f"{typed}{' with these options' if overrides else ''}:"
+    # A path on the command line is taken from here; one in the file, from the file's folder.
+    data_base, model_base = (
+        Path.cwd() if key in overrides else path.parent for key in (("data", "source"), ("backbone", "model"))
+    )
+    return Study(
+        name=_checked_name(path.stem if options.name is None else options.name),
+        typed=typed,
+        options=options,
+        out=options.folder,
+        data=validated(DataSettings, document["data"], f"{where} [data]").resolved(data_base),
+        backbone=validated(BackboneSettings, document["backbone"], f"{where} [backbone]").resolved(
+            model_base
+        ),
+        cells=_cells(document, path.parent, where),
+        report=validated(ReportSettings, document["report"], f"{where} [report]"),
+        document={title: section for title, section in document.items() if section and section != [{}]},
+    )
+
+
+def _locate(typed: str) -> Path:
+    if typed in presets():
+        return presets()[typed]
+    path = Path(typed).expanduser()
+    if path.is_file() and path.suffix.lower() == ".toml":
+        return path.absolute()
+    if path.exists():
+        raise StudyError(
+            f"{typed} is not a .toml study file. If it is your data, `qtl new {typed}` writes one."
+        )
+    if path.suffix or len(path.parts) > 1:
+        raise StudyError(f"There is no study file {typed}.")
+    raise StudyError(unknown("study", typed, [*presets(), *(file.name for file in Path().glob("*.toml"))]))
+
+
+def _checked_name(name: str) -> str:
+    if name.strip() in ("", ".", "..") or "/" in name or not name.isprintable():
+        raise StudyError(f"{name!r} cannot name a report's folder. Give a --name without slashes.")
+    return name
+
+
+def _cells(document: Document, base: Path, where: str) -> Cells:
+    circuits = _circuits(document["circuits"], base, where)
+    blocks = []
+    for values in document["grid"]:
+        heads = head_names(values.get("heads", [*GridBlock().heads, *circuits]))
+        for head in heads:
+            if head not in HEADS and head not in circuits:
+                raise StudyError(f"{where} {unknown('head', head, [*HEADS, *circuits])}")
+        blocks.append(validated(GridBlock, values | {"heads": heads}, f"{where} [grid]"))
+    cells = expand(blocks, _protocols(document["training"], f"{where} [training]"), circuits)
+    for spec in dict.fromkeys(cell.spec for cell in cells):
+        if not spec.why_impossible(features=1):
+            choose_simulator(spec)  # refuses a misspelt simulator, and a circuit that none can hold
+    return cells
+
+
+def _protocols(training: Document, where: str) -> list[TrainingSettings]:
+    axes = {key: training[key] for key in _TRAINING_AXES if key in training}
+    choices = [
+        (as_list(value.lower() if isinstance(value, str) else value) or [value]) for value in axes.values()
+    ]
+    combinations = (dict(zip(axes, values, strict=True)) for values in product(*choices))
+    return [validated(TrainingSettings, training | chosen, where) for chosen in combinations]
+
+
+def _circuits(sections: Any, base: Path, where: str) -> dict[str, CustomCircuit]:
+    if not isinstance(sections, dict) or not all(isinstance(value, dict) for value in sections.values()):
+        raise StudyError(f"{where} each circuit needs a section with its name, such as [circuits.mine].")
+    circuits = {}
+    for typed, values in sections.items():
+        name, place = typed.lower(), f"{where} [circuits.{typed}]"
+        if name in HEADS or name in circuits or not re.fullmatch(r"\w[\w-]*", name):
+            raise StudyError(f"{place} needs a name that no other head has, of letters, digits, - and _.")
+        section = validated(CircuitSection, values, place)
+        path = base / Path(section.file).expanduser()
+        try:
+            with tokenize.open(path) as file:  # as Python itself decodes a source file
+                source = file.read()
+        except (OSError, SyntaxError, UnicodeDecodeError) as error:
+            raise StudyError(f"{place} cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+        circuits[name] = CustomCircuit(source, path.name, section.function, tuple(section.weights.items()))
+    return circuits

@@ -1,0 +1,71 @@
+"""What `qtl list` and `qtl plan` print."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+from qtlbench.heads.catalogue import HEADS
+from qtlbench.heads.costs import choose_simulator
+from qtlbench.pipeline.study import Study, presets
+from qtlbench.sweeps import machine
+from qtlbench.sweeps.axes import spans
+from qtlbench.sweeps.machine import GIB
+from qtlbench.sweeps.plan import Trial, duration, finish_time, plan_trials
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+    console.print()
+
+
+def print_choices() -> None:
+    summaries = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in presets().items()}
+    _print_table(["preset", ""], [(name, line.removeprefix("# ")) for name, line in summaries.items()])
+    _print_table(["head", ""], [(name, kind.summary) for name, kind in HEADS.items()])
+
+
+def print_plan(study: Study, workers: int | None) -> None:
+    sweep = study.sweep()
+    trials = plan_trials(sweep.runs, sweep.problem)
+    by_head: dict[str, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        by_head[trial.cell.spec.head].append(trial)
+    _print_table(
+        ["head", "qubits", "simulator", "runs", "core time", "longest", "memory"],
+        [_plan_row(by_head[head]) for head in dict.fromkeys(run.cell.spec.head for run in sweep.runs)],
+    )
+    total, largest = sum(trial.seconds for trial in trials), max(trials, key=lambda trial: trial.memory)
+    lines = [
+        *sweep.left_out,
+        f"{len(sweep.runs):,} runs in {len(trials):,} trials: about {total / 3600:,.3g} core-hours.",
+        f"Longest trial: {duration(trials[0].seconds)} ({trials[0].label}).",
+        f"Peak memory of one worker: {largest.memory / GIB:,.1f} GiB ({largest.label}).",
+    ]
+    if largest.memory > machine.memory_limit():
+        lines.append(f"That is more than this machine has for it ({machine.memory_limit() / GIB:,.1f} GiB).")
+    survey, cores = sweep.survey(), workers or machine.cores()
+    left = finish_time([trial.seconds for trial in plan_trials(survey.missing, sweep.problem)], cores)
+    rest = f"; the rest take about {duration(left)} on {cores} cores" if survey.missing else ""
+    console.print(*lines, f"{len(survey.stored):,} runs are stored{rest}.", sep="\n", soft_wrap=True)
+
+
+def _plan_row(trials: list[Trial]) -> list[str]:
+    specs = {trial.cell.spec for trial in trials}
+    return [
+        trials[0].cell.spec.head,
+        spans([spec.qubits for spec in specs]),
+        ", ".join(sorted({choose_simulator(spec) for spec in specs})),
+        f"{sum(len(trial.runs) for trial in trials):,}",
+        duration(sum(trial.seconds for trial in trials)),
+        duration(trials[0].seconds),
+        f"{max(trial.memory for trial in trials) / GIB:,.1f} GiB",
+    ]

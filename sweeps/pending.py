@@ -1,0 +1,96 @@
+"""Which trial goes next, and how long the rest will take. Knows nothing of Ray."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from qtlbench.heads.protocol import Problem
+from qtlbench.sweeps.machine import GIB, Node
+from qtlbench.sweeps.plan import Trial, finish_time
+from qtlbench.sweeps.store import Store
+
+_PRIOR_SECONDS = 20  # the weight of the estimates against the first measurements
+_TRIAL_OVERHEAD_SECONDS = 0.05
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assignment:
+    """A trial, with all that a worker needs for it."""
+
+    trial: Trial
+    store: Store
+    features: Path
+    problem: Problem
+    launch: Path = Path()
+    memory: int = 0  # what it reserves
+    deadline: float = math.inf
+    wait: bool = False  # for another sweep that is training the same runs
+
+    @property
+    def epoch_file(self) -> Path:
+        return self.launch / f"{self.trial.runs[0].key}.epoch"
+
+    def epoch(self) -> int:
+        with contextlib.suppress(OSError, ValueError):
+            return int(self.epoch_file.read_text())
+        return 0
+
+
+def reserve_memory(assignments: Sequence[Assignment], nodes: Sequence[Node]) -> list[Assignment]:
+    """Trials that fit one core's share all reserve the same, since Tune reuses an actor only then."""
+    share = min(node.memory // node.cores for node in nodes)
+    largest = max(node.memory for node in nodes)
+    common = max((a.trial.memory for a in assignments if a.trial.memory <= share), default=0)
+    step = GIB // 4
+    return [
+        replace(
+            a, memory=common if a.trial.memory <= share else min(-(-a.trial.memory // step) * step, largest)
+        )
+        for a in assignments
+    ]
+
+
+@dataclass
+class Pending:
+    """The trials that wait, the longest first, and those that were handed out."""
+
+    waiting: list[Assignment]
+    running: dict[Assignment, float] = field(default_factory=dict)  # since when
+    estimated: float = _PRIOR_SECONDS  # seconds, of the finished trials
+    measured: float = _PRIOR_SECONDS
+
+    def take(self, cores: int, memory: float) -> Assignment | None:
+        """The longest trial that fits beside those running, if a core is free."""
+        if len(self.running) >= max(cores, 1):
+            return None
+        free = memory - sum(other.memory for other in self.running) if self.running else math.inf
+        for place, assignment in enumerate(self.waiting):
+            if assignment.memory <= free:
+                self.running[self.waiting.pop(place)] = time.monotonic()
+                return assignment
+        return None
+
+    def finish(self, assignment: Assignment, seconds: float = 0) -> None:
+        del self.running[assignment]
+        if seconds:
+            self.estimated += assignment.trial.seconds
+            self.measured += seconds
+
+    def put_off(self, assignment: Assignment) -> None:
+        """Another sweep has this trial: come back last, and then wait for it."""
+        self.waiting.append(replace(assignment, wait=True))
+
+    def seconds_left(self, cores: int, epochs: dict[Assignment, int]) -> float:
+        """The estimates, scaled by how the finished trials and epochs compared with theirs."""
+        shares = {a: epochs[a] / a.trial.cell.settings.epochs for a in self.running}
+        ages = {a: time.monotonic() - since for a, since in self.running.items()}
+        estimated = self.estimated + sum(a.trial.seconds * share for a, share in shares.items())
+        pace = (self.measured + sum(ages[a] for a, share in shares.items() if share)) / estimated
+        return finish_time(
+            (a.trial.seconds * pace + _TRIAL_OVERHEAD_SECONDS for a in self.waiting),
+            cores,
+            [a.trial.seconds * pace * (1 - share) for a, share in shares.items()],
+        )

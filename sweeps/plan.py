@@ -1,0 +1,80 @@
+"""Trials, which are the seeds of a cell that train together, and what they cost."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from qtlbench.featurize.manifest import FeatureSet
+from qtlbench.heads.costs import estimate, seeds_per_trial
+from qtlbench.heads.protocol import Problem
+from qtlbench.sweeps.axes import spans
+from qtlbench.sweeps.errors import SweepError
+from qtlbench.sweeps.grid import Cell, Run
+from qtlbench.sweeps.machine import GIB
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    cell: Cell
+    runs: tuple[Run, ...]
+    first_seed: int  # of its group, which may be trained in part
+    seconds: float
+    memory: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.cell.label} seeds={spans([run.seed for run in self.runs]).replace(' ', '')}"
+
+
+def problem_of(features: FeatureSet) -> Problem:
+    rows = (sum(features.counts[split]) for split in ("train", "validation", "test"))
+    return Problem(features.dimension, len(features.classes), *rows)
+
+
+def plan_trials(runs: Iterable[Run], problem: Problem) -> list[Trial]:
+    """The runs in their fixed groups, the longest first."""
+    sizes: dict[Cell, int] = {}
+    groups: dict[tuple[Cell, int], list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.cell not in sizes:
+            sizes[run.cell] = seeds_per_trial(run.cell.spec, run.cell.settings, problem)
+        groups[run.cell, run.seed - run.seed % sizes[run.cell]].append(run)
+    trials = []
+    for (cell, first_seed), group in groups.items():
+        cost = estimate(cell.spec, cell.settings, problem, len(group))
+        trials.append(Trial(cell, tuple(group), first_seed, cost.seconds, int(cost.memory)))
+    return sorted(trials, key=lambda trial: -trial.seconds)
+
+
+def check_memory(trials: Sequence[Trial], limit: float, place: str) -> None:
+    """Refuse a trial that cannot fit even alone, and name the widest of its head that does."""
+    too_large = [trial for trial in trials if trial.memory > limit]
+    if not too_large:
+        return
+    trial = min(too_large, key=lambda trial: trial.cell.spec.qubits)
+    spec = trial.cell.spec
+    narrower = [
+        other.cell.spec.qubits
+        for other in trials
+        if other.cell.spec.head == spec.head and other.cell.spec.qubits < spec.qubits
+    ]
+    cure = f"Keep {spec.head} to {max(narrower)} qubits" if narrower else "Use fewer qubits"
+    raise SweepError(
+        f"{trial.cell.label} needs about {trial.memory / GIB:,.1f} GiB of memory, and {place} has "
+        f"{limit / GIB:,.1f} GiB for it. {cure}, or use a larger machine."
+    )
+
+
+def finish_time(waiting: Iterable[float], cores: int, running: Sequence[float] = ()) -> float:
+    """Seconds until the last trial ends, when each in turn takes the first free core."""
+    free_at = sorted([*running, *[0.0] * (max(cores, 1) - len(running))])
+    for seconds in waiting:
+        heapq.heapreplace(free_at, free_at[0] + seconds)
+    return max(free_at)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -1,0 +1,115 @@
+"""The sweep stage: train the runs that are not yet stored. Imports Ray and torch only if there are any."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qtlbench.featurize.manifest import FeatureSet
+from qtlbench.heads.catalogue import HeadSpec
+from qtlbench.heads.costs import choose_simulator
+from qtlbench.heads.protocol import Problem
+from qtlbench.sweeps.display import say, waiting
+from qtlbench.sweeps.grid import Cells, Run, possible_runs
+from qtlbench.sweeps.pending import Assignment
+from qtlbench.sweeps.plan import check_memory, duration, plan_trials, problem_of
+from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.store import Store, Survey
+
+_FAILURES_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A study's grid on its features."""
+
+    name: str
+    features: FeatureSet
+    store: Store
+    runs: list[Run]
+    left_out: list[str]
+
+    @classmethod
+    def of(cls, name: str, cells: Cells, features: FeatureSet, out: Path) -> "Sweep":
+        runs, left_out = possible_runs(cells, features.key, features.dimension)
+        return cls(name, features, Store(out, features.key), runs, left_out)
+
+    @property
+    def problem(self) -> Problem:
+        return problem_of(self.features)
+
+    def survey(self) -> Survey:
+        return self.store.survey(self.runs)
+
+
+def missing_work(sweeps: Sequence[Sweep]) -> list[Assignment]:
+    """One queue for all studies, the longest first. A run that several share is in it once."""
+    missing: dict[str, dict[str, Run]] = defaultdict(dict)
+    for sweep in sweeps:
+        survey = sweep.survey()
+        for reason in sweep.left_out:
+            say(f"{sweep.name}: {reason}")
+        for path in survey.damaged:
+            say(f"{path} is damaged; its run will be trained again.")
+        say(f"{sweep.name}: {len(survey.stored):,} of {len(sweep.runs):,} runs are stored.")
+        missing[sweep.features.key] |= {run.key: run for run in survey.missing}
+    assignments = [
+        Assignment(trial, sweep.store, sweep.features.folder, sweep.problem)
+        for key, sweep in {sweep.features.key: sweep for sweep in sweeps}.items()
+        for trial in plan_trials(missing[key].values(), sweep.problem)
+    ]
+    return sorted(assignments, key=lambda assignment: -assignment.trial.seconds)
+
+
+def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
+    """Whether every run is stored afterwards."""
+    assignments = missing_work(sweeps)
+    if not assignments:
+        return True
+    trials, started = [assignment.trial for assignment in assignments], time.monotonic()
+    check_memory(trials, session.memory_limit, "the job" if session.job else "this machine")
+    say(
+        f"Training {sum(len(trial.runs) for trial in trials):,} runs in {len(trials):,} trials: "
+        f"about {duration(sum(trial.seconds for trial in trials))} of one core."
+    )
+    _rehearse(assignments)
+    with session.ray(len(trials), max(trial.memory for trial in trials)):
+        from qtlbench.sweeps.tuning import run_trials
+
+        causes = run_trials(assignments, session)
+    elapsed, complete = duration(time.monotonic() - started), True
+    for sweep in sweeps:
+        missing = sweep.survey().missing
+        failures = {run: causes[run.key] for run in missing if run.key in causes}
+        stored = len(sweep.runs) - len(missing)
+        say(f"{sweep.name}: {stored:,} of {len(sweep.runs):,} runs are stored, after {elapsed}.")
+        for line in failure_lines(failures, _FAILURES_SHOWN):
+            say(line, "red")
+        if len(missing) > len(failures):
+            say(f"{sweep.name}: stopped before the time limit. The same command continues it.")
+        complete &= not missing
+    return complete
+
+
+def failure_lines(failures: dict[Run, str], limit: int | None = None) -> list[str]:
+    lines = [f"Failed: {run.label}: {cause}" for run, cause in list(failures.items())[:limit]]
+    if len(failures) > len(lines):
+        lines.append(f"{len(failures) - len(lines):,} more failed; `qtl status` lists them.")
+    return lines
+
+
+def _rehearse(assignments: Sequence[Assignment]) -> None:
+    """One tiny step of each kind of head: a mistake is reported once, and the kernels are compiled once."""
+    kinds: dict[object, tuple[HeadSpec, Problem]] = {}
+    for assignment in sorted(assignments, key=lambda assignment: assignment.trial.cell.spec.qubits):
+        spec = assignment.trial.cell.spec
+        if spec.is_quantum:
+            kind = spec if spec.custom else (spec.head, choose_simulator(spec))
+            kinds.setdefault(kind, (spec, assignment.problem))
+    if kinds:
+        with waiting("Checking the circuits and compiling their kernels"):
+            from qtlbench.heads.training import rehearse
+
+            for spec, problem in kinds.values():
+                rehearse(spec, problem)
