@@ -24,9 +24,7 @@ def write_data_files(findings: Findings, folder: Path) -> None:
     study = findings.study
     runs = study.runs.drop("row", *CURVES).select(*_RUN_NAMES, cs.exclude(_RUN_NAMES))
     runs = runs.rename({"kept_accuracy": "validation_accuracy", "kept_loss": "validation_loss"})
-    _with_caveat(runs.with_columns(unchecked=is_unchecked(study)), study).write_parquet(
-        folder / "runs.parquet"
-    )
+    _with_caveat(runs, study).write_parquet(folder / "runs.parquet")
     epochs = pl.int_ranges(1, pl.col("train_loss").list.len() + 1).alias("epoch")
     curves = study.runs.select(*_RUN_NAMES, epochs, *CURVES).explode("epoch", *CURVES)
     _with_caveat(curves, study).write_parquet(folder / "curves.parquet")
@@ -35,12 +33,6 @@ def write_data_files(findings: Findings, folder: Path) -> None:
         if rows or name in _ALWAYS:
             table = pl.DataFrame(rows, None if rows else _ALWAYS[name], infer_schema_length=None)
             _with_caveat(table, study).with_columns(_as_text(cs.string())).write_csv(folder / f"{name}.csv")
-
-
-def is_unchecked(study: Study) -> pl.Expr:
-    """A quantum run whose outputs were not recomputed on lightning.qubit."""
-    quantum = [variant.head for variant in study.variants if variant.spec.is_quantum]
-    return pl.col("head").is_in(quantum) & pl.col("lightning_error").is_null()
 
 
 def _with_caveat(table: pl.DataFrame, study: Study) -> pl.DataFrame:
@@ -55,11 +47,13 @@ def _as_text(column: pl.Expr) -> pl.Expr:
 def _tables(findings: Findings) -> dict[str, list[Row]]:
     study, published = findings.study, findings.published
     pooled = {"all widths": findings.overall, "shared widths": findings.shared}
-    matches = (
-        published.match(findings.overall, False) + published.match(findings.cells, True) if published else []
-    )
+    matches = published.match_overall(study) + published.match_cells(findings.cells) if published else []
     return {
-        "summary": [row for cell in findings.cells for row in cell.rows(study, qubits=cell.widths[0])],
+        "summary": [
+            row | {"cnots_cancel": cell.widths[0] in cell.variant.cancelling_widths}
+            for cell in findings.cells
+            for row in cell.rows(study, qubits=cell.widths[0])
+        ],
         "overall": [
             row
             for over, groups in pooled.items()

@@ -4,9 +4,9 @@ import unicodedata
 from pathlib import Path
 from string import ascii_lowercase
 
+from qtlbench.analysis.display import Table
 from qtlbench.analysis.formats import EN_DASH, MINUS, OPTIMISTIC
 from qtlbench.analysis.study import Study
-from qtlbench.analysis.tables import Table
 
 LONGEST_FLOAT = 32  # rows; a longer table breaks across pages
 MOST_CHARACTERS = 400  # of a cell
@@ -38,7 +38,7 @@ def _character(character: str) -> str:
         return _SPECIAL[character]
     if character.isascii() and character.isprintable():
         return character
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     # pdfLaTeX stops at a character that it has no font for; XeLaTeX and LuaLaTeX can print it.
@@ -60,7 +60,7 @@ def _table(name: str, caption: str, table: Table) -> str:
     rows = [[escape(cell[:MOST_CHARACTERS]) for cell in row] for row in table.rows]
     header, numeric, caption = list(map(escape, table.header)), table.numeric, escape(caption)
     if header[-1] == "note":
-        caption += _move_notes_to_caption(rows, header.index("verdict"))
+        caption += _move_notes_to_caption(rows, header.index("verdict") if "verdict" in header else 0)
         header, numeric = header[:-1], numeric[:-1]
     wide = [max(len(row[column]) for row in table.rows) > 60 for column in range(len(header))]
     alignment = "".join("p{9cm}" if long else "lr"[right] for long, right in zip(wide, numeric, strict=True))

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from qtlbench.analysis.datafiles import is_unchecked
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.formats import OPTIMISTIC, amount, count, listing, ranges
 from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, Metric, Study, Variant
@@ -70,31 +69,36 @@ def _answer(findings: Findings) -> tuple[str, str]:
         if all(any(WORSE in verdicts[winner, metric] for metric in METRICS) for winner in winners):
             return "In part.", f"{reason}, but lost to a control on the other score."
         return "Yes.", f"{reason}."
-    margins = " or ".join(amount(study.margin(metric), metric) for metric in METRICS)
+    margins = " and ".join(amount(study.margin(metric), metric) for metric in METRICS)
     if all(said & {EQUIVALENT, WORSE} for said in verdicts.values()):
-        return (
-            "No.",
-            f"For every quantum head, a gain of more than {margins} over all its controls is ruled out.",
-        )
-    return (
-        "Not shown.",
-        "No quantum head was found better than all its controls, though a gain is not ruled out.",
-    )
+        return "No.", f"Every quantum head is matched or beaten by a control, to within {margins}."
+    return "Not shown.", "No quantum head was shown to beat all its controls, but a gain is not ruled out."
 
 
 def _against(study: Study, control: str, judged: list[Comparison]) -> str:
-    def outcome(metric: Metric) -> str:
-        own = [c for c in judged if c.question.control == control and c.metric == metric]
-        groups = {said: [c.question.variant for c in own if c.verdict == said] for said in VERDICTS}
-        groups = {said: variants for said, variants in groups.items() if variants}
-        if len(groups) == 1 and len({c.question.variant.head for c in own}) > 2:
-            return f"{own[0].verdict} for every head compared"
-        return "; ".join(f"{said} for {names(study, variants)}" for said, variants in groups.items())
+    own = [comparison for comparison in judged if comparison.question.control == control]
+    variants = dict.fromkeys(comparison.question.variant for comparison in own)
+    counted = max(Counter(variant.head for variant in variants).values()) > MOST_NAMED
 
+    def outcome(metric: Metric) -> str:
+        groups = {
+            v: [c.question.variant for c in own if (c.verdict, c.metric) == (v, metric)] for v in VERDICTS
+        }
+        groups = {verdict: group for verdict, group in groups.items() if group}
+        if counted:
+            return listing(f"{verdict} in {len(group)}" for verdict, group in groups.items())
+        if len(groups) == 1 and len(variants) > 2:
+            return f"{next(iter(groups))} for every head compared"
+        return "; ".join(f"{verdict} for {names(study, group)}" for verdict, group in groups.items())
+
+    start = f"Against `{control}`,"
+    if counted:
+        heads = listing(dict.fromkeys(f"`{variant.head}`" for variant in variants))
+        start += f" over {len(variants)} settings of {heads},"
     accuracy, loss = map(outcome, METRICS)
     if accuracy == loss:
-        return f"Against `{control}`, accuracy and loss are {accuracy}."
-    return f"Against `{control}`, accuracy is {accuracy}. Loss is {loss}."
+        return f"{start} accuracy and loss are {accuracy}."
+    return f"{start} accuracy is {accuracy}. Loss is {loss}."
 
 
 def _power(judged: list[Comparison]) -> list[str]:
@@ -125,9 +129,16 @@ def _caveats(findings: Findings) -> list[str]:
     for control in dict.fromkeys(c.question.control for c in primary if c.collapsed_widths):
         own = [c for c in primary if c.question.control == control]
         widths = sorted({qubits for c in own for qubits in c.collapsed_widths})
+        changed = defaultdict(list)
+        for c in own:
+            if c.intact and c.intact_verdict != c.verdict:
+                changed[c.intact_verdict, c.metric].append(c.question.variant)
+        changes = [
+            f"{on.word} is {verdict} for {names(study, group)}" for (verdict, on), group in changed.items()
+        ]
         caveats.append(
-            f"Runs of `{control}` collapsed to one class at width {ranges(widths)}. No head is called "
-            "better than it unless that also holds at the other widths alone."
+            f"Runs of `{control}` collapsed to one class at width {ranges(widths)}, which earns no head a "
+            f"“better”." + (f" Over the other widths, {'; '.join(changes)}." if changes else "")
         )
     for cause in dict.fromkeys(c.obstacle for c in primary if c.obstacle):
         lacking = [c.question.variant for c in primary if c.obstacle == cause]
@@ -147,7 +158,7 @@ def _warnings(study: Study) -> list[str]:
         warnings.append(
             f"Partial sweep: {missing:,} of {count(missing + len(study.runs), 'run')} missing{failed}."
         )
-    if unchecked := study.runs.select(is_unchecked(study).sum()).item():
+    if unchecked := int(study.runs["unchecked"].sum()):
         warnings.append(
             f"Unchecked: {count(unchecked, 'quantum run')} could not be recomputed on lightning.qubit."
         )

@@ -1,5 +1,6 @@
 """The self-contained page."""
 
+import ast
 import re
 from base64 import b64encode
 from pathlib import Path
@@ -8,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from qtlbench.analysis.colours import looks
+from qtlbench.analysis.display import Table
 from qtlbench.analysis.figures import Picture
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.formats import amount, count, ranges
@@ -15,12 +17,20 @@ from qtlbench.analysis.opening import opening
 from qtlbench.analysis.provenance import provenance, settings_text
 from qtlbench.analysis.remarks import remarks
 from qtlbench.analysis.study import METRICS
-from qtlbench.analysis.tables import Table
+from qtlbench.heads.catalogue import CustomCircuit
 
 
 def _prose(text: str) -> Markup:
     """Escaped, with a name in backticks set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _definition(circuit: CustomCircuit) -> str:
+    """The function alone: the rest of a user's file may not be meant for the page's readers."""
+    for node in ast.walk(ast.parse(circuit.source)):
+        if isinstance(node, ast.FunctionDef) and node.name == circuit.function:
+            return ast.get_source_segment(circuit.source, node) or node.name
+    return f"{circuit.function} in {Path(circuit.filename).name}"
 
 
 def write_page(
@@ -50,7 +60,7 @@ def write_page(
         tables=tables,
         pictures=pictures,
         looks=looks(study.heads),
-        custom={variant.head: variant.spec.custom for variant in study.variants if variant.spec.custom},
+        custom={v.head: _definition(v.spec.custom) for v in study.variants if v.spec.custom},
         provenance=provenance(study),
         settings=settings_text(study),
     )

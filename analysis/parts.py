@@ -16,7 +16,9 @@ PARTS = {
     ("ry", "ry-frozen"): "training the angles",
     ("ry", "encoding-only"): "the whole trained circuit",
 }
-_DEFAULTS = {"depth": DEFAULT_DEPTH, "init_scale": DEFAULT_INIT_SCALE, **TrainingSettings().model_dump()}
+_DEFAULTS = {"depth": DEFAULT_DEPTH, "init_scale": DEFAULT_INIT_SCALE} | {
+    name: field.default for name, field in TrainingSettings.model_fields.items()
+}
 
 
 def part_questions(study: Study) -> list[Question]:

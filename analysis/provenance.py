@@ -6,7 +6,6 @@ from importlib.metadata import version
 
 import polars as pl
 
-from qtlbench.analysis.datafiles import is_unchecked
 from qtlbench.analysis.formats import count, duration, listing
 from qtlbench.analysis.study import Study
 from qtlbench.heads.catalogue import NO_SIMULATOR
@@ -23,7 +22,7 @@ def provenance(study: Study) -> list[tuple[str, str]]:
         ("features", f"{given.features:,} an example"),
         *(("note", note) for note in given.notes),
         ("runs", f"{len(runs):,} stored, {given.missing:,} missing, {runs['collapsed'].sum():,} collapsed"),
-        ("training time", f"{duration(runs['seconds'].sum())} of one core"),
+        ("training time", f"{duration(sum(runs['seconds']))} of one core"),
         ("simulators", ", ".join(f"{name} ({count(many, 'run')})" for name, many in simulators.rows())),
         ("lightning.qubit check", _check(study)),
         ("trained with", _versions(runs["versions"])),
@@ -51,7 +50,7 @@ def _check(study: Study) -> str:
         if len(errors)
         else []
     )
-    unchecked = study.runs.filter(is_unchecked(study))
+    unchecked = study.runs.filter("unchecked")
     if len(unchecked):
         cells = unchecked.select("head", "qubits").unique(maintain_order=True).rows()
         where = listing(f"{head} at {count(qubits, 'qubit')}" for head, qubits in cells)

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from qtlbench.analysis.study import Metric, Row, Study, Variant
-from qtlbench.analysis.summaries import Group
-from qtlbench.analysis.trends import Line, least_squares
+from qtlbench.analysis.summaries import Group, up_to_width
+from qtlbench.analysis.trends import THESIS_WIDTH, Line, least_squares
 
 THESIS = (
     "Quantum Transfer Learning for Natural Language Classification: Alternative Circuit Designs and "
@@ -81,12 +81,18 @@ class Published:
         """Refitted, because three rows of the thesis's own table of accuracy fits are mislabelled."""
         return least_squares(*self.points(variant, metric))
 
-    def match(self, groups: list[Group], by_width: bool) -> list[Match]:
+    def match_cells(self, cells: list[Group]) -> list[Match]:
         return [
-            Match(group, row)
-            for group in groups
-            for row in self.of(group.variant)
-            if row["qubits"] == (group.widths[0] if by_width else None)
+            Match(cell, row)
+            for cell in cells
+            for row in self.of(cell.variant)
+            if row["qubits"] in cell.widths
+        ]
+
+    def match_overall(self, study: Study) -> list[Match]:
+        groups = up_to_width(study, THESIS_WIDTH)
+        return [
+            Match(group, row) for group in groups for row in self.of(group.variant) if row["qubits"] is None
         ]
 
 

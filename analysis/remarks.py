@@ -68,8 +68,10 @@ def _trends(findings: Findings) -> str:
             f"Test {metric.word} {trend} with the width for {names(findings.study, variants)}"
             + ("." if holds else ", but this is not shown without the collapsed runs.")
             for (trend, holds), variants in found.items()
-        ] or [f"No head's test {metric.word} shows a trend with the width."]
-    return " ".join(sentences)
+        ]
+    return " ".join(
+        [*sentences, f"No {'other ' * bool(sentences)}trend of loss or accuracy with the width is shown."]
+    )
 
 
 def _crossovers(findings: Findings) -> str:
@@ -93,7 +95,7 @@ def _crossovers(findings: Findings) -> str:
 def _cancelling(findings: Findings) -> str:
     widths = defaultdict(set)
     for variant in findings.study.variants:
-        for qubits in variant.cancelling_widths():
+        for qubits in variant.cancelling_widths:
             widths[variant.spec.depth].add(qubits)
     if not widths:
         return ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,7 @@ class Variant:
     def at(self, qubits: int) -> HeadSpec:
         return replace(self.spec, qubits=qubits)
 
+    @cached_property
     def cancelling_widths(self) -> list[int]:
         """The widths at which this circuit's CNOTs multiply to the identity."""
         circuit = self.spec.kind.circuit
@@ -70,7 +72,7 @@ class Variant:
 class Study:
     given: ReportInput
     settings: ReportSettings
-    runs: pl.DataFrame  # without the probabilities; `kept_accuracy` and `kept_loss` are on validation
+    runs: pl.DataFrame  # as stored, less the probabilities, with the columns that `arrange` adds
     axes: list[str]
     variants: list[Variant]
     scores: dict[Metric, np.ndarray]  # (runs, test examples)
@@ -109,6 +111,7 @@ def arrange(given: ReportInput, settings: ReportSettings) -> Study:
     present = set(given.runs["head"])
     order = [head for head in dict.fromkeys([*HEADS, *known, *sorted(present)]) if head in present]
     specs = {head: known.get(head) or HeadSpec(head, 1) for head in order}
+    quantum = [head for head, spec in specs.items() if spec.is_quantum]
     identity = ["qubits", "seed", *AXES]
     runs = (
         given.runs.unique(["head", *identity], keep="first", maintain_order=True)
@@ -117,6 +120,7 @@ def arrange(given: ReportInput, settings: ReportSettings) -> Study:
         .with_columns(
             kept_accuracy=pl.col("validation_accuracy").list.get(pl.col("best_epoch") - 1),
             kept_loss=pl.col("validation_loss").list.get(pl.col("best_epoch") - 1),
+            unchecked=pl.col("head").is_in(quantum) & pl.col("lightning_error").is_null(),
         )
     )
     scores = _example_scores(runs, given)

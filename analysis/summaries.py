@@ -21,6 +21,7 @@ class Group(NamedTuple):
     widths: list[int]
     n: int
     collapsed: int
+    unchecked: int
     mean: dict[str, float | None]
     se: dict[str, float | None]  # None for one run
 
@@ -50,6 +51,7 @@ def _groups(study: Study, rows: Iterable[int] | None, by_width: bool) -> list[Gr
         widths=pl.col("qubits").unique().sort(),
         n=pl.len(),
         collapsed=pl.col("collapsed").sum(),
+        unchecked=pl.col("unchecked").sum(),
         mean=pl.struct(scores.mean()),
         se=pl.struct(scores.std() / scores.count().sqrt()),
     )  # fmt: skip
@@ -69,6 +71,11 @@ def over_shared_widths(study: Study) -> list[Group]:
     """Over the widths and seeds that every head has, so that the means can be compared."""
     shared = study.shared_runs(study.variants)
     rows = [row for variant in study.variants for pair, row in variant.rows.items() if pair in shared]
+    return _groups(study, rows, by_width=False) if rows else []
+
+
+def up_to_width(study: Study, widest: int) -> list[Group]:
+    rows = study.runs.filter(pl.col("qubits") <= widest)["row"].to_list()
     return _groups(study, rows, by_width=False) if rows else []
 
 

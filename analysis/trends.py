@@ -16,7 +16,7 @@ from qtlbench.heads.catalogue import MAX_QUBITS
 
 THESIS_WIDTH = 18
 ALL_RUNS = "all runs"
-INTACT = "without collapsed runs"
+INTACT = "not collapsed"
 NARROW = f"up to {THESIS_WIDTH} qubits"
 NARROW_INTACT = f"{NARROW}, {INTACT}"
 NO_TREND = "none shown"
@@ -150,7 +150,7 @@ def extrapolations(study: Study) -> list[Extrapolation]:
                 point = Extrapolation(variant, metric, qubits, predicted, scores[len(narrow) :].mean(), None)
                 family.append((point, varying(estimate(scores, weights, narrow + wide))))
     alpha = simultaneous_alpha(gap for _, gap in family)
-    return [point._replace(interval=gap and gap.interval(alpha)) for point, gap in family]
+    return [point._replace(interval=gap.interval(alpha) if gap else None) for point, gap in family]
 
 
 @dataclass(frozen=True)

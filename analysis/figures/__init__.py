@@ -15,8 +15,6 @@ from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.formats import OPTIMISTIC
 from qtlbench.analysis.study import METRICS
 
-DPI = 220
-
 
 class Picture(NamedTuple):
     caption: str
@@ -37,7 +35,7 @@ def write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, Pictu
             if findings.study.given.optimistic:
                 _add_banner(figure, OPTIMISTIC)
             png = folder / f"{plot.name}.png"
-            figure.savefig(png, dpi=DPI, pil_kwargs={"compress_level": 3})
+            figure.savefig(png, pil_kwargs={"compress_level": 3})
             figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
             yield plot.name, Picture(plot.caption, png.read_bytes(), tuple(figure.get_size_inches()))
 

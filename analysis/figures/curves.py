@@ -1,5 +1,7 @@
 """Learning curves: by head, by width, and every head at a few widths."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -26,7 +28,7 @@ _SPLITS = {"train": "training", "validation": "validation"}
 _INTACT = " Collapsed runs are left out unless there are no others."
 
 
-def _curve(axes: Axes, runs: pl.DataFrame, split: str, metric: Metric, **style: object) -> None:
+def _curve(axes: Axes, runs: pl.DataFrame, split: str, metric: Metric, **style: Any) -> None:
     intact = runs.filter(~pl.col("collapsed"))
     curves = (runs if intact.is_empty() else intact)[f"{split}_{metric.word}"]
     mean = scale(metric) * np.mean(curves.to_list(), axis=0)

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from qtlbench.analysis.figures.style import (
     BAND,
     Plot,
-    count_axis,
+    count_ticks,
     key,
     legend,
     line_of,
@@ -64,12 +64,12 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
             for head, cells in series.items():
                 x = [place[cell.variant.setting[axis]] for cell in cells if cell.variant in swept]
                 handles[head] = key(head, **_series(axes, findings, cells, x, metric))
-            cancelling = {v.spec.depth for v in swept if qubits in v.cancelling_widths()}
+            cancelling = {v.spec.depth for v in swept if qubits in v.cancelling_widths}
             for depth in cancelling if axis == "depth" else ():
                 axes.axvspan(depth - 0.4, depth + 0.4, color=BAND, linewidth=0, zorder=0)
                 handles[""] = Patch(color=BAND, label="the CNOTs cancel")
     if axis == "depth":
-        count_axis(grid[0, 0], values, logarithmic=False)
+        count_ticks(grid[0, 0], values)
     else:
         grid[0, 0].set_xticks(range(len(values)), [v if isinstance(v, str) else f"{v:.4g}" for v in values])
         grid[0, 0].set_xlim(-0.4, len(values) - 0.6)
@@ -77,10 +77,9 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
         axes.set_xlabel(AXES[axis])
     legend(figure, [handles[name] for name in [*study.heads, ""] if name in handles])
 
-    caption = (
-        f"Test {metric.word} against the {AXES[axis]}: mean and standard error over seeds. A head that it "
-        "does not affect is a dashed line."
-    )
+    caption = f"Test {metric.word} against the {AXES[axis]}: mean and standard error over seeds."
+    if len(swept) < len(study.variants):
+        caption += " A head for which it does not vary is a dashed line."
     if len(rows) < len(settings) or len(widths) < len(all_widths):
         caption += f" Shown: {len(rows)} of {len(settings)} settings, at widths {ranges(widths)}."
     return Plot(f"{metric.word}-by-{axis.replace('_', '-')}", caption, figure)
@@ -89,7 +88,7 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
 def _series(
     axes: Axes, findings: Findings, cells: list[Group], x: list[int], metric: Metric
 ) -> dict[str, Any]:
-    line = line_of(findings, cells[0].variant) | {"linestyle": "-"}
+    line: dict[str, Any] = line_of(findings, cells[0].variant) | {"linestyle": "-"}
     means = scale(metric) * np.array([cell.mean[metric.column] for cell in cells])
     if not x:
         line |= {"linestyle": "--", "marker": "none"}

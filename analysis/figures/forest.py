@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
+from typing import Any, cast
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from qtlbench.analysis.figures.style import (
     BAND,
     GREY,
     WIDTH,
     Plot,
-    count_axis,
+    axis_note,
     difference_label,
     key,
     legend,
@@ -22,6 +25,7 @@ from qtlbench.analysis.figures.style import (
     panels,
     scale,
     setting_note,
+    width_axis,
 )
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.parts import part_of
@@ -70,8 +74,8 @@ def _forest(
             own = list(both)
             lines.append((label(question) + f" {DAGGER}" * own[0].larger_input, own))
 
-    figure = Figure((WIDTH, 0.19 * len(lines) + 1.0), layout="constrained")
-    grid = figure.subplots(1, len(METRICS), sharey=True)
+    figure = Figure((WIDTH, 0.21 * len(lines) + 1.0), layout="constrained")
+    grid = figure.subplots(1, len(METRICS), sharey=True, gridspec_kw={"wspace": 0.05})
     for axes, metric in zip(grid, METRICS, strict=True):
         _frame(axes, metric, findings.study.margin(metric) * scale(metric))
         for row, (_, own) in enumerate(lines):
@@ -82,7 +86,7 @@ def _forest(
     for text, (_, own) in zip(grid[0].get_yticklabels(), lines, strict=True):
         text.set_fontweight("normal" if own else "bold")
 
-    handles = [_MARGIN]
+    handles: list[Artist] = [_MARGIN]
     if any(comparison.intact for comparison in comparisons):
         text = "without the widths where the control collapsed"
         handles.append(key(text, color=GREY, marker="o", markerfacecolor="white", linewidth=0.6))
@@ -143,7 +147,7 @@ def verdict_by_width(findings: Findings) -> Plot | None:
             for side, (control, group) in enumerate(groupby(own, lambda c: c.question.control)):
                 handles[control] = key(f"against {control}", **_series(axes, findings, list(group), side))
             _zoom(axes, own, margin)
-    count_axis(grid[0, 0], widths)
+    width_axis(grid[0, 0], widths)
     for axes in grid[-1]:
         axes.set_xlabel("qubits")
     legend(figure, [*handles.values(), _MARGIN])
@@ -151,18 +155,21 @@ def verdict_by_width(findings: Findings) -> Plot | None:
         f"Each quantum head minus its controls, width by width. {_BARS} A point without a bar has one "
         "seed, and a width at which the control collapsed may be off the scale."
     )
-    return Plot("verdict-by-width", caption + setting_note(findings), figure)
+    return Plot("verdict-by-width", caption + axis_note(grid[0, 0]) + setting_note(findings), figure)
 
 
-def _series(axes: Axes, findings: Findings, comparisons: list[Comparison], side: int) -> dict[str, object]:
+def _series(axes: Axes, findings: Findings, comparisons: list[Comparison], side: int) -> dict[str, Any]:
     first = comparisons[0]
-    style = line_of(findings, first.question.against or first.question.variant) | {"linestyle": "none"}
+    style: dict[str, Any] = line_of(findings, first.question.against or first.question.variant) | {
+        "linestyle": "none"
+    }
     widths = np.array([comparison.question.qubits for comparison in comparisons], float)
     values = scale(first.metric) * np.array([comparison.difference for comparison in comparisons])
     reach = scale(first.metric) * np.array([c.interval.half_width if c.interval else 0 for c in comparisons])
-    beside = widths + (side - 0.5) * np.clip(0.06 * widths, None, np.maximum(0.3, widths / 10 - 2))
-    axes.vlines(beside, values - reach, values + reach, color=style["color"], linewidth=0.7)
-    axes.plot(beside, values, **style, markersize=2.5)
+    beside = offset_copy(axes.transData, cast(Figure, axes.figure), x=2.6 * (side - 0.5), units="points")
+    ends = np.stack([values - reach, values + reach, np.full_like(values, np.nan)], axis=1).ravel()
+    axes.plot(np.repeat(widths, 3), ends, color=style["color"], linewidth=0.7, transform=beside)
+    axes.plot(widths, values, **style, markersize=2.5, transform=beside)
     return style
 
 

@@ -1,7 +1,7 @@
 """What all figures share: type, sizes, the axis of widths, and each variant's line."""
 
 from collections.abc import Iterable, Sequence
-from math import ceil, log
+from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,16 +14,21 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from qtlbench.analysis.colours import looks
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.study import ACCURACY, Metric, Variant
+from qtlbench.analysis.trends import THESIS_WIDTH
 
 Item = TypeVar("Item")
 
 WIDTH = 7.2  # inches: a page's text
+DPI = 220
+DOUBLING = 3  # past the thesis's widths, twice the width takes the room of so many qubits
 GREY = "#777777"
 BAND = "#e9edf1"
 LINE_STYLES = ("-", "--", ":", "-.")
 STYLE: dict[Any, Any] = {
     "font.family": "DejaVu Sans",
     "font.size": 8,
+    "figure.dpi": DPI,
+    "text.hinting": "no_hinting",  # so that one layout fits both PNG and PDF
     "text.parse_math": False,  # a head's name is text, whatever it holds
     "axes.titlesize": 8.5,
     "axes.titlelocation": "left",
@@ -58,7 +63,7 @@ def panels(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figu
     figure = Figure((WIDTH if columns > 1 else 0.7 * WIDTH, rows * height + 0.6), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing)
     for axes in grid.flat:
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return figure, grid
 
 
@@ -100,24 +105,44 @@ def legend(figure: Figure, handles: Sequence[Artist]) -> None:
     figure.legend(handles, labels, loc="outside lower center", ncols=ceil(len(labels) / rows))
 
 
-def count_axis(axes: Axes, values: Iterable[int], logarithmic: bool = True) -> None:
-    """Widths or depths along x: logarithmic when the largest would crowd out the rest."""
-    points = sorted(set(values))
-    logarithmic = logarithmic and points[-1] > 20 * points[0]
-    place = log if logarithmic else float
-    if logarithmic:
-        axes.set_xscale("log")
+def width_axis(axes: Axes, widths: Iterable[int]) -> None:
+    """Widths along x: linear over the thesis's, and logarithmic past them where they would be crowded."""
+    points = sorted(set(widths))
+    if points[0] < THESIS_WIDTH and points[-1] > 1.5 * THESIS_WIDTH:
+        axes.set_xscale("function", functions=(_squeeze, _stretch))
         axes.xaxis.set_minor_locator(NullLocator())
-    span = place(points[-1]) - place(points[0])
+    count_ticks(axes, points)
+
+
+def _squeeze(width: np.ndarray) -> np.ndarray:
+    return np.minimum(width, THESIS_WIDTH) + DOUBLING * np.log2(np.maximum(width / THESIS_WIDTH, 1))
+
+
+def _stretch(place: np.ndarray) -> np.ndarray:
+    return np.minimum(place, THESIS_WIDTH) * 2 ** (np.maximum(place - THESIS_WIDTH, 0) / DOUBLING)
+
+
+def axis_note(axes: Axes) -> str:
+    return "" if axes.get_xscale() == "linear" else f" Past {THESIS_WIDTH} qubits the axis is logarithmic."
+
+
+def count_ticks(axes: Axes, points: Sequence[int]) -> None:
+    """Ticks at as many of these sorted whole numbers as fit."""
+    transform = axes.xaxis.get_transform()
+    place = dict(zip(points, transform.transform(np.array(points, float)), strict=True))
+    span = place[points[-1]] - place[points[0]]
     # The ends first, then the points that stand alone, then the round ones.
     preferred = [points[0], points[-1], *(p for p in points if {p - 1, p + 1}.isdisjoint(points))]
     ticks: list[int] = []
     for point in [*preferred, *sorted(points, key=lambda p: -(p & -p))]:
-        if all(abs(place(point) - place(tick)) > span / (11 if len(points) > 9 else 25) for tick in ticks):
+        room = span / (10 if len(points) > 9 else 25)
+        if all(abs(place[point] - place[tick]) > room for tick in ticks):
             ticks.append(point)
     axes.set_xticks(sorted(ticks), [str(tick) for tick in sorted(ticks)])
-    if not span:
-        axes.set_xlim(points[0] - 1, points[0] + 1)
+    pad = 0.05 * span or 1
+    axes.set_xlim(
+        *transform.inverted().transform(np.array([place[points[0]] - pad, place[points[-1]] + pad]))
+    )
 
 
 def spread_out(items: Sequence[Item], most: int) -> list[Item]:

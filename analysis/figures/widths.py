@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from qtlbench.analysis.figures.style import (
     GREY,
     Plot,
-    count_axis,
+    axis_note,
     key,
     legend,
     line_of,
@@ -18,6 +18,7 @@ from qtlbench.analysis.figures.style import (
     scale,
     score_label,
     setting_note,
+    width_axis,
     wrapped_panels,
 )
 from qtlbench.analysis.findings import Findings
@@ -29,12 +30,12 @@ _MARKS: dict[str, dict[str, Any]] = {
     "collapsed run": {"marker": "x", "markersize": 4, "linestyle": "none", "clip_on": False},
     "mean ± standard error": {"marker": "o", "markersize": 3, "linestyle": "none"},
     "fit": {"linewidth": 1.1},
-    f"fit {INTACT}": {"linewidth": 1.1, "linestyle": "--"},
+    "fit without collapsed runs": {"linewidth": 1.1, "linestyle": "--"},
     f"fit {NARROW}": {"linewidth": 1.1, "linestyle": ":"},
     "published": {"marker": "+", "markersize": 4, "markeredgewidth": 0.7, "linestyle": "none", "color": GREY},
     "linear head": {"linewidth": 0.7, "linestyle": "-.", "color": GREY},
 }
-_FIT_NAMES = {ALL_RUNS: "fit", INTACT: f"fit {INTACT}", NARROW: f"fit {NARROW}"}
+_FIT_NAMES = {ALL_RUNS: "fit", INTACT: "fit without collapsed runs", NARROW: f"fit {NARROW}"}
 
 
 def _with_widths(findings: Findings) -> tuple[list[Variant], set[int]]:
@@ -46,7 +47,7 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
     variants, widths = _with_widths(findings)
     if not variants:
         return None
-    figure, grid = wrapped_panels(len(variants), 1.9, "qubits", score_label(metric))
+    figure, grid = wrapped_panels(len(variants), 2.1, "qubits", score_label(metric))
     limits = _limits(findings, variants, metric)
     used = set()
     for axes, variant in zip(grid, variants, strict=True):
@@ -59,14 +60,13 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
                 axes.plot(x, shown, **{"color": line["color"]} | _MARKS[name])
         _means(axes, findings, variant, metric)
     grid[0].set_ylim(*limits)
-    count_axis(grid[0], widths)
+    width_axis(grid[0], widths)
     used.add("mean ± standard error")
     legend(
         figure, [key(name, **{"color": "black"} | style) for name, style in _MARKS.items() if name in used]
     )
     caption = f"Test {metric.word} against the width, which for a classical head is its hidden layer's."
-    if grid[0].get_xscale() == "log":
-        caption += " The axis is logarithmic, so straight fits look curved."
+    caption += axis_note(grid[0])
     if "collapsed run" in used:
         caption += " Collapsed runs beyond the scale are drawn on its edge."
     return Plot(f"{metric.word}-by-qubits", caption + setting_note(findings), figure)
@@ -77,7 +77,7 @@ def _marks(findings: Findings, variant: Variant, metric: Metric) -> dict[str, tu
     for name, collapsed in (("a run", False), ("collapsed run", True)):
         runs = variant.runs.filter(collapsed=collapsed)
         marks[name] = runs["qubits"].to_numpy(), runs[metric.column].to_numpy()
-    span = np.geomspace(variant.widths[0], variant.widths[-1], 40)
+    span = np.geomspace(variant.widths[0], variant.widths[-1], 100)
     for fit in findings.fits:
         if fit.variant is variant and fit.metric == metric and fit.line and fit.subset in _FIT_NAMES:
             marks[_FIT_NAMES[fit.subset]] = span, fit.line.intercept + fit.line.slope * span
@@ -125,7 +125,7 @@ def time(findings: Findings) -> Plot | None:
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:,g}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
-    count_axis(axes, widths)
+    width_axis(axes, widths)
     legend(figure, [key(variant.label, **line_of(findings, variant)) for variant in variants])
     caption = "Training time against the width. Seeds that were trained together share their time equally."
-    return Plot("time-by-qubits", caption + setting_note(findings), figure)
+    return Plot("time-by-qubits", caption + axis_note(axes) + setting_note(findings), figure)
