@@ -40,8 +40,10 @@ def _with_caveat(table: pl.DataFrame, study: Study) -> pl.DataFrame:
 
 
 def _as_text(column: pl.Expr) -> pl.Expr:
-    """An apostrophe keeps a spreadsheet from reading a name as a formula."""
-    return column.str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}")
+    """An apostrophe keeps a spreadsheet from reading a name as a formula. A class called -1 is none."""
+    is_number = column.str.contains(r"^[+-]?\d+(\.\d+)?$")
+    guarded = column.str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}")
+    return pl.when(is_number).then(column).otherwise(guarded)
 
 
 def _tables(findings: Findings) -> dict[str, list[Row]]:

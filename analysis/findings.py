@@ -29,8 +29,10 @@ class Findings:
     published: Published | None
 
     @property
-    def draws_all(self) -> bool:
-        return len(self.drawn) == len(self.study.variants)
+    def setting_note(self) -> str:
+        """For a caption, when `drawn` is not every variant."""
+        everything = len(self.drawn) == len(self.study.variants)
+        return "" if everything else " Each head is at the setting that is best on validation."
 
     def cells_of(self, variant: Variant) -> list[Group]:
         return [cell for cell in self.cells if cell.variant is variant]

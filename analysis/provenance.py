@@ -5,6 +5,7 @@ from collections import defaultdict
 from importlib.metadata import version
 
 import polars as pl
+import tomlkit
 
 from qtlbench.analysis.formats import count, duration, listing
 from qtlbench.analysis.study import Study
@@ -36,11 +37,7 @@ def provenance(study: Study) -> list[tuple[str, str]]:
 
 def settings_text(study: Study) -> str:
     settings = study.given.settings_text
-    return (
-        settings
-        if isinstance(settings, str)
-        else json.dumps(settings, indent=2, default=str, ensure_ascii=False)
-    )
+    return settings if isinstance(settings, str) else tomlkit.dumps(settings)
 
 
 def _check(study: Study) -> str:

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import ranges, score, with_error
+from qtlbench.analysis.formats import score, with_error
 from qtlbench.analysis.opening import Opening
 
 
@@ -18,17 +18,20 @@ def print_summary(findings: Findings, opening: Opening, page: Path) -> None:
     for sentence in [opening.reason, *opening.sentences, *opening.caveats]:
         console.print(sentence.replace("`", ""))
 
-    caption = None if findings.draws_all else "Each head is at the setting that is best on validation."
-    table = Table("head", "qubits", box=box.SIMPLE_HEAD, pad_edge=False, caption=caption)
-    for title in ("runs", "accuracy, %", "loss"):
-        table.add_column(title, justify="right", no_wrap=True)
+    groups = [group for group in findings.overall if group.variant in findings.drawn]
     columns = ("test_accuracy", "test_loss")
-    table.add_row("majority class", "", "", *(score(findings.majority[name], name) for name in columns))
-    for group in findings.overall:
-        if group.variant in findings.drawn:
-            scores = (with_error(group.mean[name], group.se[name], name) for name in columns)
-            runs = f"{group.n} ({group.collapsed} collapsed)" if group.collapsed else str(group.n)
-            table.add_row(group.variant.label, ranges([q for q in group.widths if q]), runs, *scores)
+    caption = "Test scores over all widths: mean ± standard error." + findings.setting_note
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption=caption, caption_justify="left"
+    )
+    table.add_column("head", overflow="fold")
+    for title in ("accuracy, %", "loss", "runs", "collapsed"):
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_row("majority class", *(score(findings.majority[name], name) for name in columns))
+    for group in groups:
+        scores = (with_error(group.mean[name], group.se[name], name) for name in columns)
+        table.add_row(group.variant.label, *scores, str(group.n), str(group.collapsed))
+    console.print()
     console.print(table)
     for warning in opening.warnings:
         console.print(Text(warning, "yellow"))

@@ -60,4 +60,4 @@ def _add_banner(figure: Figure, text: str) -> None:
         left, bottom, across, up = axes.get_position(original=True).bounds
         axes.set_position((left, bottom * height / taller, across, up * height / taller))
     figure.set_figheight(taller)
-    figure.text(0.5, 1 - 0.05 / taller, text, ha="center", va="top", color="#a33500", size=7, style="italic")
+    figure.text(0.5, 1 - 0.05 / taller, text, ha="center", va="top", color="#a33500", size=7)

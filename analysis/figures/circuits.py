@@ -90,7 +90,7 @@ def _drawing(findings: Findings, variant: Variant, name: str) -> Plot:
         sheet.axes.text(-0.1, wire, "|0⟩", ha="right", va="center")
         sheet.axes.text(x + 0.3, wire, "⟨Z⟩", va="center")
     sheet.finish()
-    sheet.axes.text(-0.8, -0.85, variant.head, fontweight="bold", va="center")
+    sheet.axes.text(-0.8, -0.85, variant.head, va="center", size=8.5)
     sheet.axes.set(xlim=(-0.9, x + 1.1), ylim=(QUBITS - 0.4, -1.2))
     figure.set_size_inches(min((x + 2) * INCHES, WIDTH), (QUBITS + 0.8) * INCHES)
 

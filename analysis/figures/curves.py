@@ -16,7 +16,6 @@ from qtlbench.analysis.figures.style import (
     panels,
     scale,
     score_label,
-    setting_note,
     spread_out,
     wrapped_panels,
 )
@@ -53,7 +52,7 @@ def by_head(findings: Findings) -> Plot:
         axes.set_xlabel("epoch")
     legend(figure, _head_keys(findings, findings.drawn))
     caption = "Learning curves: the mean over all of each head's widths and seeds."
-    return Plot("curves-by-head", caption + _INTACT + setting_note(findings), figure)
+    return Plot("curves-by-head", caption + _INTACT + findings.setting_note, figure)
 
 
 def _some_widths(variants: list[Variant], most: int) -> list[int]:
@@ -76,7 +75,7 @@ def by_width(findings: Findings) -> Plot | None:
             _curve(axes, runs, "train", LOSS, color=shade, linewidth=0.9, marker=".", markersize=2)
     legend(figure, [key(f"width {q}", color=str(1 - depths[q])) for q in spread_out(widths, 5)])
     caption = "Training loss, one line a width: the darker, the wider."
-    return Plot("curves-by-width", caption + _INTACT + setting_note(findings), figure)
+    return Plot("curves-by-width", caption + _INTACT + findings.setting_note, figure)
 
 
 def at_widths(findings: Findings) -> Plot | None:
@@ -96,4 +95,4 @@ def at_widths(findings: Findings) -> Plot | None:
         bottom.set_xlabel("epoch")
     legend(figure, _head_keys(findings, [v for v in variants if set(v.widths) & set(widths)]))
     caption = f"The heads' loss at widths {ranges(widths)}: the mean over seeds."
-    return Plot("curves-at-widths", caption + _INTACT + setting_note(findings), figure)
+    return Plot("curves-at-widths", caption + _INTACT + findings.setting_note, figure)

@@ -24,7 +24,6 @@ from qtlbench.analysis.figures.style import (
     line_of,
     panels,
     scale,
-    setting_note,
     width_axis,
 )
 from qtlbench.analysis.findings import Findings
@@ -45,7 +44,7 @@ def verdict(findings: Findings) -> Plot | None:
     shown.sort(key=lambda comparison: controls.index(comparison.question.control))
     figure = _forest(findings, shown, lambda question: f"against {question.control}", _head_label)
     caption = f"Each quantum head minus its control, over all the widths that the two share. {_BARS}"
-    return Plot("verdict", caption + setting_note(findings), figure)
+    return Plot("verdict", caption + findings.setting_note, figure)
 
 
 def parts(findings: Findings) -> Plot | None:
@@ -54,7 +53,7 @@ def parts(findings: Findings) -> Plot | None:
         return None
     figure = _forest(findings, shown, part_of, lambda q: f"{q.variant.label} \N{MINUS SIGN} {q.control}")
     caption = f"What each part adds: a head with it, minus the head without it. {_BARS}"
-    return Plot("parts", caption + setting_note(findings), figure)
+    return Plot("parts", caption + findings.setting_note, figure)
 
 
 def _head_label(question: Question) -> str:
@@ -155,7 +154,7 @@ def verdict_by_width(findings: Findings) -> Plot | None:
         f"Each quantum head minus its controls, width by width. {_BARS} A point without a bar has one "
         "seed, and a width at which the control collapsed may be off the scale."
     )
-    return Plot("verdict-by-width", caption + axis_note(grid[0, 0]) + setting_note(findings), figure)
+    return Plot("verdict-by-width", caption + axis_note(grid[0, 0]) + findings.setting_note, figure)
 
 
 def _series(axes: Axes, findings: Findings, comparisons: list[Comparison], side: int) -> dict[str, Any]:

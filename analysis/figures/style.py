@@ -160,7 +160,3 @@ def score_label(metric: Metric, split: str = "test") -> str:
 
 def difference_label(metric: Metric) -> str:
     return "accuracy difference, points" if metric == ACCURACY else "loss difference"
-
-
-def setting_note(findings: Findings) -> str:
-    return "" if findings.draws_all else " Each head is at the setting that is best on validation."

@@ -17,7 +17,6 @@ from qtlbench.analysis.figures.style import (
     panels,
     scale,
     score_label,
-    setting_note,
     width_axis,
     wrapped_panels,
 )
@@ -69,7 +68,7 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
     caption += axis_note(grid[0])
     if "collapsed run" in used:
         caption += " Collapsed runs beyond the scale are drawn on its edge."
-    return Plot(f"{metric.word}-by-qubits", caption + setting_note(findings), figure)
+    return Plot(f"{metric.word}-by-qubits", caption + findings.setting_note, figure)
 
 
 def _marks(findings: Findings, variant: Variant, metric: Metric) -> dict[str, tuple[Any, np.ndarray]]:
@@ -128,4 +127,4 @@ def time(findings: Findings) -> Plot | None:
     width_axis(axes, widths)
     legend(figure, [key(variant.label, **line_of(findings, variant)) for variant in variants])
     caption = "Training time against the width. Seeds that were trained together share their time equally."
-    return Plot("time-by-qubits", caption + axis_note(axes) + setting_note(findings), figure)
+    return Plot("time-by-qubits", caption + axis_note(axes) + findings.setting_note, figure)

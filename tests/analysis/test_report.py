@@ -27,7 +27,7 @@ from .simulated import assemble, findings_of, full_grid, grid, simulate, stored
 
 THREE = ("classical", "encoding-only", "ry")
 NAME = "R&D <b>100%</b> $x_1$ [red] {{ 7 }}"
-CLASSES = ["=SUM(A1)", "<script>alert(1)</script>", r"[a] \input{x} #1 ~^ `", "né 中文 😀 ß", '*"q"|']
+CLASSES = ["=SUM(A1)", "-1", "<script>alert(1)</script>", r"[a] \input{x} #1 ~^ `", "né 中文 😀 ß", '*"q"|']
 MINE = HeadSpec(
     "my_$^$",
     1,
@@ -61,7 +61,7 @@ def awkward():
         "missing": 2,
         "failures": [("ry_2 seed 3", "loss & <i>50%</i>")],
     }
-    return replace(simulate(runs, classes=5, **fields), classes=CLASSES)
+    return replace(simulate(runs, classes=6, **fields), classes=CLASSES)
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,7 @@ def test_the_page_marks_what_is_missing_failed_unchecked_and_cancelling(awkward,
 
 
 def test_a_class_name_is_no_formula_in_a_spreadsheet(folder):
-    assert pl.read_csv(folder / "classes.csv")["class"][:5].to_list() == ["'=SUM(A1)", *CLASSES[1:]]
+    assert pl.read_csv(folder / "classes.csv")["class"][:6].to_list() == ["'=SUM(A1)", *CLASSES[1:]]
 
 
 def compile_tables(folder, scratch):
