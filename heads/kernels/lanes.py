@@ -1,0 +1,197 @@
+"""One SIMD register as a numba type. LLVM lowers it for whatever CPU numba compiles for.
+
+Loops over array slices reach a fraction of this speed, because numba cannot keep a tile in registers.
+"""
+
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, njit, types
+from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+# A register's bytes, and its shuffle by a run-time pattern, for which LLVM has no portable instruction.
+_REGISTERS = {
+    "+avx512f": (64, "llvm.x86.avx512.permvar.si.512", 16),
+    "+avx2": (32, "llvm.x86.avx2.permd", 8),
+    "+neon": (16, "llvm.aarch64.neon.tbl1.v16i8", 16),
+}
+if platform.machine() in ("arm64", "aarch64"):
+    _FEATURES.append("+neon")  # part of the architecture, so macOS does not list it
+REGISTER_BYTES, _SHUFFLE, _PIECES = next(
+    (register for feature, register in _REGISTERS.items() if feature in _FEATURES), (16, None, 4)
+)
+
+# Kernels pass raw pointers to each other: an array argument costs two atomic reference counts a call.
+Pointer = Any
+Vector = Any
+kernel: Callable = njit(cache=True, error_model="numpy", nogil=True)
+inlined: Callable = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+
+_INT32 = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        self.count = REGISTER_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _define_operator(operation: Callable, instruction: str) -> None:
+    @type_callable(operation)
+    def typing(context: Any) -> Callable:
+        return lambda left, right: left if isinstance(left, Lanes) and left == right else None
+
+    @lower_builtin(operation, Lanes, Lanes)
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args, flags=["contract"])  # lets LLVM fuse multiply and add
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+
+
+def _broadcast(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), None)
+    first = builder.insert_element(empty, value, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, count), None))
+
+
+def _slot(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = context.get_value_type(Lanes(signature.args[0].dtype))
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.gep(builder.bitcast(args[0], vector.as_pointer()), [index])
+
+
+@intrinsic
+def address(typing: Any, array: Any) -> Any:
+    """A pointer to a contiguous array's data. It holds no reference: see `keep_alive`."""
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), lowering
+
+
+@intrinsic
+def keep_alive(typing: Any, arrays: Any) -> Any:
+    """numba frees an array after its last mention. Mention it here, after the last use of its address."""
+    return types.void(arrays), lambda *_: None
+
+
+@intrinsic
+def lane_count(typing: Any, pointer: Any) -> Any:
+    count = Lanes(pointer.dtype).count
+    return types.intp(pointer), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def load(typing: Any, pointer: Any, index: Any) -> Any:
+    """The `index`th vector after `pointer`."""
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_slot(context, builder, signature, args), align=4)
+
+    return Lanes(pointer.dtype)(pointer, index), lowering
+
+
+@intrinsic
+def store(typing: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _slot(context, builder, signature, args), align=4)
+
+    return types.void(pointer, index, vector), lowering
+
+
+@intrinsic
+def splat(typing: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, in the precision of the pointer `like`."""
+    lanes = Lanes(like.dtype)
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _broadcast(builder, context.cast(builder, args[1], value, lanes.dtype), lanes.count)
+
+    return lanes(like, value), lowering
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, count = args[0], vector.count
+        while count > 1:
+            count //= 2
+            order = [lane ^ count for lane in range(vector.count)]
+            moved = builder.shuffle_vector(sums, sums, ir.Constant(ir.VectorType(_INT32, len(order)), order))
+            sums = builder.fadd(sums, moved)
+        return builder.extract_element(sums, _INT32(0))
+
+    return vector.dtype(vector), lowering
+
+
+@intrinsic
+def flip(typing: Any, vector: Any, mask: Any) -> Any:
+    """Lane i takes lane `i ^ mask`."""
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        piece = ir.IntType(REGISTER_BYTES * 8 // _PIECES)
+        pieces = ir.VectorType(piece, _PIECES)
+        step = builder.mul(builder.trunc(args[1], piece), piece(_PIECES // vector.count))
+        order = builder.xor(ir.Constant(pieces, list(range(_PIECES))), _broadcast(builder, step, _PIECES))
+        source = builder.bitcast(args[0], pieces)
+        if _SHUFFLE:
+            shuffle = get_or_insert_function(
+                builder.module, ir.FunctionType(pieces, [pieces, pieces]), _SHUFFLE
+            )
+            return builder.bitcast(builder.call(shuffle, [source, order]), args[0].type)
+        result = ir.Constant(pieces, None)
+        for index in map(_INT32, range(_PIECES)):
+            taken = builder.extract_element(source, builder.extract_element(order, index))
+            result = builder.insert_element(result, taken, index)
+        return builder.bitcast(result, args[0].type)
+
+    return vector(vector, types.int64), lowering
+
+
+@intrinsic
+def parity(typing: Any, bits: Any) -> Any:
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(builder.ctpop(args[0]), args[0].type(1))
+
+    return types.int64(types.int64), lowering
+
+
+@inlined
+def add_to(pointer: Pointer, index: int, vector: Vector) -> None:
+    store(pointer, index, load(pointer, index) + vector)
+
+
+@inlined
+def clear(pointer: Pointer, first: int, stop: int) -> None:
+    for index in range(first, stop):
+        store(pointer, index, splat(pointer, 0))
+
+
+@kernel
+def aligned(rows: int, vectors: int, like: np.ndarray) -> np.ndarray:
+    """Uninitialised rows of whole vectors, none of which straddles two cache lines."""
+    size = rows * vectors * (REGISTER_BYTES // like.itemsize)
+    memory = np.empty(size + 64 // like.itemsize, like.dtype)
+    skip = (-np.int64(memory.ctypes.data) % 64) // like.itemsize
+    return memory[skip : skip + size].reshape(rows, vectors * (REGISTER_BYTES // like.itemsize))

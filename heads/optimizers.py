@@ -1,0 +1,87 @@
+"""Optimisers for a `Stack`. No step couples one model to another."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from qtlbench.heads.kernels.updates import ADAM_EPSILON, BETA1, BETA2, FUSED_BATCH, adam, adam_layer
+from qtlbench.heads.protocol import Optimizer
+from qtlbench.heads.stack import Factors, Stack
+
+ADAMW_DECAY = 0.01  # torch's default
+
+
+class Adam:
+    """torch's Adam and AdamW, as one in-place pass over each tensor and its moments."""
+
+    def __init__(self, stack: Stack, weight_decay: float) -> None:
+        self.weight_decay, self.steps = weight_decay, 0
+        self.layers = [(*_with_moments(layer.weight), *_with_moments(layer.bias)) for layer in stack.layers]
+        self.angles = [_with_moments(angles) for angles in stack.trained_angles]
+        self.products = [
+            torch.empty_like(layer.weight) for layer in stack.layers
+        ]  # untouched at small batches
+
+    def step(self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor]) -> None:
+        self.steps += 1
+        root = math.sqrt(1 - BETA2**self.steps)
+        rates = 1 - rate * self.weight_decay, rate * root / (1 - BETA1**self.steps), ADAM_EPSILON * root
+        for state, (inputs, outputs), product in zip(self.layers, layers, self.products, strict=True):
+            if inputs.shape[1] <= FUSED_BATCH:
+                adam_layer(state, _array(inputs), _array(outputs), rates)
+            else:
+                torch.bmm(outputs.mT, inputs.detach(), out=product)
+                adam(*state[:3], _rows(product), rates)
+                adam(*state[3:], _rows(outputs.sum(dim=1)), rates)
+        for state, gradient in zip(self.angles, angles, strict=True):
+            adam(*state, _rows(gradient), rates)
+
+    def state_dict(self) -> dict[str, Any]:
+        arrays = [array for state in self.layers + self.angles for i, array in enumerate(state) if i % 3]
+        return {"steps": self.steps, "moments": [torch.from_numpy(array) for array in arrays]}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.steps = saved["steps"]
+        for moment, value in zip(self.state_dict()["moments"], saved["moments"], strict=True):
+            moment.copy_(value)
+
+
+class FisherAdam:
+    """FAdam (Hwang, arXiv 2405.12807) clips by tensor, so it is given each model's slice as its own tensor."""
+
+    def __init__(self, stack: Stack) -> None:
+        from pytorch_optimizer import FAdam  # slow to import
+
+        stacked = [t for layer in stack.layers for t in (layer.weight, layer.bias)] + stack.trained_angles
+        self.slices = [tensor.detach().unbind() for tensor in stacked]
+        self.optimizer = FAdam([piece for pieces in self.slices for piece in pieces])
+        self.state_dict, self.load_state_dict = self.optimizer.state_dict, self.optimizer.load_state_dict
+
+    def step(self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor]) -> None:
+        products = [
+            g for inputs, outputs in layers for g in (outputs.mT @ inputs.detach(), outputs.sum(dim=1))
+        ]
+        for pieces, gradient in zip(self.slices, [*products, *angles], strict=True):
+            for piece, share in zip(pieces, gradient, strict=True):
+                piece.grad = share
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.step()
+
+
+def build_optimizer(name: Optimizer, stack: Stack) -> Adam | FisherAdam:
+    return FisherAdam(stack) if name == "fadam" else Adam(stack, ADAMW_DECAY if name == "adamw" else 0)
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def _rows(tensor: torch.Tensor) -> np.ndarray:
+    return _array(tensor).reshape(tensor.shape[0], -1)
+
+
+def _with_moments(tensor: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return _rows(tensor), _rows(torch.zeros_like(tensor)), _rows(torch.zeros_like(tensor))
