@@ -1,5 +1,6 @@
 """Finds a backbone's files and pins their revision. Loads no torch, so a login node can do it."""
 
+import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -61,13 +62,19 @@ def load_encoder(backbone: Backbone) -> Encoder:
         from qtlbench.featurize.vectors import Unchanged
 
         return Unchanged()
-    if backbone.inputs == "image":
-        from qtlbench.featurize.image_encoder import load_image_encoder
+    collecting = gc.isenabled()
+    gc.disable()  # a quarter of the time to import torch and transformers goes on collecting nothing
+    try:
+        if backbone.inputs == "image":
+            from qtlbench.featurize.image_encoder import load_image_encoder
 
-        return load_image_encoder(backbone.folder, backbone.settings)
-    from qtlbench.featurize.text_encoder import TextEncoder
+            return load_image_encoder(backbone.folder, backbone.settings)
+        from qtlbench.featurize.text_encoder import TextEncoder
 
-    return TextEncoder(backbone.folder, backbone.settings)
+        return TextEncoder(backbone.folder, backbone.settings)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _check_fit(settings: BackboneSettings, inputs: str) -> None:

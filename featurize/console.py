@@ -1,5 +1,6 @@
 """What this stage shows while it works."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -15,7 +16,9 @@ def unobserved(done: int) -> None:
 
 def say(message: str) -> None:
     """Prints users' text as text: never as markup, nor as a terminal's control codes."""
-    print("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message), flush=True)
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(shown.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 @contextmanager

@@ -28,7 +28,12 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     era = chardet.EncodingEra.MODERN_WEB
     found = encoding or chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"]
     try:
-        text = io.TextIOWrapper(io.BytesIO(raw), found or "utf-8").read().removeprefix("\ufeff")
+        text = (
+            io.TextIOWrapper(io.BytesIO(raw), found or "utf-8")
+            .read()
+            .removeprefix("\ufeff")
+            .replace("\0", "")
+        )
     except (UnicodeError, LookupError) as error:
         raise FeatureError(
             f"{path} is not text in {found or 'a known encoding'}. Save it as UTF-8."

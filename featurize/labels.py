@@ -11,6 +11,7 @@ from qtlbench.featurize.errors import FeatureError, did_you_mean, some
 from qtlbench.featurize.examples import plain
 
 MOST_CLASSES = 1000
+_GAPS = ("na", "n/a", "#n/a", "nan", "null")
 _NUMBER = re.compile(r"[+-]?\d{1,20}(\.\d{1,20}|,0{1,2})?")  # "1,0" is how some spreadsheets save 1.0
 
 
@@ -19,6 +20,14 @@ def label_key(label: str) -> str:
     """What the spellings of one label share: "Spam " is "spam", and "1.0" is "1"."""
     key = plain(unicodedata.normalize("NFKC", label)).replace("\N{MINUS SIGN}", "-")
     return f"{Decimal(key.replace(',', '.')).normalize() + 0:f}" if _NUMBER.fullmatch(key) else key
+
+
+def no_labels(labels: Iterable[str]) -> set[str]:
+    """The labels that mean "none". Among words "NA" may be a class; among numbers it is a gap."""
+    written = set(labels) - {""}
+    gaps = {label for label in written if label_key(label) in _GAPS}
+    numbers = written - gaps
+    return {""} | (gaps if numbers and all(_NUMBER.fullmatch(label_key(n)) for n in numbers) else set())
 
 
 def name_classes(

@@ -11,6 +11,7 @@ from torch import Tensor
 from qtlbench.featurize.errors import FeatureError, first_line, some
 from qtlbench.featurize.quiet import quiet_hub
 from qtlbench.featurize.settings import BackboneSettings
+from qtlbench.featurize.shortcuts import use_onednn
 
 
 def best_device() -> torch.device:
@@ -61,7 +62,8 @@ def load_network(folder: Path, settings: BackboneSettings, tower: str) -> Any:
     ]:
         raise FeatureError(f"{settings.model} lacks weights, which would be left random: {some(absent, 3)}.")
     network = network.get_encoder() if network.config.is_encoder_decoder else getattr(network, tower, network)
-    return network.eval().to(best_device())
+    use_onednn(network.eval().to(best_device()))
+    return network
 
 
 def no_pooler(settings: BackboneSettings) -> FeatureError:

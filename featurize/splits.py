@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from qtlbench.featurize.errors import FeatureError, some
 from qtlbench.featurize.examples import Corpus, Example, digests
-from qtlbench.featurize.labels import label_key, name_classes
+from qtlbench.featurize.labels import label_key, name_classes, no_labels
 from qtlbench.featurize.settings import SPLITS, DataSettings
 
 
@@ -64,7 +64,10 @@ def deal(corpus: Corpus, data: DataSettings) -> Dealt:
 
 
 def _labelled(corpus: Corpus, data: DataSettings) -> Dealt:
-    examples, notes = _without_hidden_test(corpus.examples)
+    gaps = no_labels(example.label for example in corpus.examples)
+    examples, notes = _without_hidden_test(
+        [e._replace(label="") if e.label in gaps else e for e in corpus.examples]
+    )
     notes = corpus.notes + notes + dropped([e.place for e in examples if not e.label], "without a label")
     labelled = [example for example in examples if example.label]
     if not labelled:

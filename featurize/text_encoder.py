@@ -11,6 +11,7 @@ from qtlbench.featurize.console import Advance, unobserved
 from qtlbench.featurize.errors import FeatureError
 from qtlbench.featurize.networks import exact_inference, load_network, load_part, pool
 from qtlbench.featurize.settings import BackboneSettings
+from qtlbench.featurize.shortcuts import finish_first_token_only
 
 # Tokens a batch. A CPU is fastest while a batch stays in its cache; a GPU wants many more.
 _CPU_TOKENS, _GPU_TOKENS = 2048, 16384
@@ -23,6 +24,8 @@ class TextEncoder:
         self.network = load_network(folder, settings, "text_model")
         if self.network.main_input_name != "input_ids":
             raise FeatureError(f"{settings.model} does not read text. Name a text encoder in backbone.model.")
+        if settings.pooling != "mean":
+            finish_first_token_only(self.network)
         self.tokenizer = load_part("AutoTokenizer", folder, settings)
         # Without its files, transformers builds a tokenizer to which every word is unknown.
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
