@@ -76,10 +76,11 @@ def estimate(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds
     weights = seeds * (counts.classical + counts.biases)
     units = seeds * batch * counts.biases
 
-    a_weight = (0.45e-9 if weights > 2**20 else 0.3e-9) + 0.04e-9 * batch
-    a_weight *= 5 if settings.optimizer == "fadam" else 1
-    a_step = 45e-6 + 15e-6 * len(spec.input_layers(problem.features)) + weights * a_weight + 3e-9 * units
+    a_weight = (0.55e-9 if weights > 2**20 else 0.3e-9) + 0.04e-9 * batch
+    a_step = 12e-6 + 30e-6 * len(spec.input_layers(problem.features)) + weights * a_weight + 3e-9 * units
     a_step += seeds * batch * (20e-9 + 0.3e-9 * problem.features)
+    if settings.optimizer == "fadam":  # torch operations on each tensor of each seed
+        a_step += seeds * (400e-6 + 4e-9 * counts.classical)
     seconds = 0.05 + steps * a_step + evaluated * (50e-9 + counts.classical * 0.03e-9)
     rows = problem.train + problem.validation + problem.test
     memory = _PROCESS_BYTES + 8 * rows * problem.features + 4 * (6 * weights + 8 * units)
@@ -88,7 +89,7 @@ def estimate(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds
         simulator = choose_simulator(spec)
         circuit = _like(spec)
         slower = 2 if spec.custom else 1  # a QNode for each sample
-        seconds += steps * (30e-6 + slower * step_seconds(simulator, *circuit, seeds * batch))
+        seconds += steps * (70e-6 + slower * step_seconds(simulator, *circuit, seeds * batch))
         seconds += evaluated * slower * step_seconds(simulator, *circuit, LANES) / LANES / 3
         checked = (
             circuit[0],

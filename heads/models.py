@@ -12,6 +12,8 @@ from qtlbench.heads.costs import choose_simulator, require_memory
 from qtlbench.heads.errors import HeadError
 from qtlbench.heads.simulate import expectations
 
+_WIDE_LAYER = 256  # from here pi/2 tanh is faster through sigmoid: torch's tanh is slow on some CPUs
+
 
 def circuit_outputs(
     spec: HeadSpec, simulator: str, inputs: torch.Tensor, angles: Mapping[str, torch.Tensor]
@@ -68,7 +70,11 @@ def encode(spec: HeadSpec, layers: Sequence, x: torch.Tensor) -> torch.Tensor:
     for layer in layers[:-2]:
         x = torch.relu(layer(x))
     x = layers[-2](x)
-    return torch.relu(x) if spec.kind.activation == "relu" else torch.tanh(x) * (math.pi / 2)
+    if spec.kind.activation == "relu":
+        return torch.relu(x)
+    if x.shape[-1] >= _WIDE_LAYER:
+        return (2 * x).sigmoid_().sub(0.5).mul_(math.pi)
+    return torch.tanh(x) * (math.pi / 2)
 
 
 def compute(

@@ -21,9 +21,7 @@ class Adam:
         self.weight_decay, self.steps = weight_decay, 0
         self.layers = [(*_with_moments(layer.weight), *_with_moments(layer.bias)) for layer in stack.layers]
         self.angles = [_with_moments(angles) for angles in stack.trained_angles]
-        self.products = [
-            torch.empty_like(layer.weight) for layer in stack.layers
-        ]  # untouched at small batches
+        self.products = [torch.empty_like(layer.weight) for layer in stack.layers]  # for large batches
 
     def step(self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor]) -> None:
         self.steps += 1

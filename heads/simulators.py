@@ -79,15 +79,15 @@ def step_seconds(simulator: str, ansatz: Ansatz, qubits: int, depth: int, sample
     turns, parts = _turns(ansatz, qubits, depth), 1 if ansatz.is_real else 2
     if simulator == "mps":
         layers = _bond_layers(ansatz, qubits, depth)
-        a_group = 60e-9 * turns + 1.8e-9 * max(qubits - 2, 1) * layers * 4**layers * parts**2
+        a_group = 60e-9 * turns + 2.2e-9 * max(qubits - 2, 1) * layers * 4**layers * (2 * parts - 1)
         return -(-samples // LANES) * a_group
     amplitudes = 2 ** min(qubits, MAX_STATE_QUBITS)
     if simulator == "statevector":
         out_of_cache = 1.5 if amplitudes * parts > 2**16 else 1
-        return samples * (0.3e-6 + turns * (15e-9 + 0.085e-9 * amplitudes * parts * out_of_cache))
+        return samples * (0.3e-6 + turns * (15e-9 + 0.1e-9 * amplitudes * parts * out_of_cache))
     gates = turns + depth * qubits
     if simulator.startswith("lightning."):
-        return samples * (0.4e-3 + gates * (25e-6 + 2e-9 * amplitudes))
+        return samples * (0.4e-3 + gates * (45e-6 + 2e-9 * amplitudes))
     return gates * (150e-6 + samples * 8e-9 * amplitudes ** (2 if "mixed" in simulator else 1))
 
 
@@ -96,7 +96,7 @@ def working_bytes(simulator: str, ansatz: Ansatz, qubits: int, depth: int, sampl
     parts = 1 if ansatz.is_real else 2
     if simulator == "mps":
         layers = _bond_layers(ansatz, qubits, depth)
-        environments = 40 * parts * qubits * 4**layers
+        environments = 32 * parts * qubits * 4**layers
         kept = min(-(-samples // LANES) * environments, max(environments, 2**28))
         return kept + environments + 150 * parts * layers * 4**layers
     if simulator == "statevector":

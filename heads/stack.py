@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from qtlbench.heads.catalogue import HeadSpec
+from qtlbench.heads.kernels.updates import FUSED_BATCH, linear
 from qtlbench.heads.models import compute, seeded_head
 
-_EVALUATED_VALUES = 2**21  # activations at a time, which stay in cache
+_EVALUATED_VALUES = 2**22  # activations at a time, which stay in cache
 
 
 class Factors(NamedTuple):
@@ -25,9 +26,13 @@ class StackedLinear:
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor) -> None:
         self.weight, self.bias = weight, bias
         self._operands = bias[:, None], weight.mT
+        self._arrays = weight.numpy(), bias.numpy()
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        result = torch.baddbmm(self._operands[0], x, self._operands[1])
+        if x.shape[1] <= FUSED_BATCH and not x.requires_grad:
+            result = torch.from_numpy(linear(*self._arrays, np.ascontiguousarray(x.numpy())))
+        else:
+            result = torch.baddbmm(self._operands[0], x, self._operands[1])
         if torch.is_grad_enabled():
             self.input, self.result = x, result.requires_grad_()
         return result

@@ -33,6 +33,7 @@ def position(layout: Layout, sample: int, model: int, angle: int) -> int:
 
 # Large blocks come from the system as fresh pages, whose faults cost as much as the simulation.
 _RECYCLED_BYTES = range(2**17, 2**28)
+_MOST_SPARES = 3
 _spare: dict[tuple, np.ndarray] = {}
 
 
@@ -43,7 +44,8 @@ def borrow(rows: int, vectors: int, like: np.ndarray) -> np.ndarray:
     key = rows, vectors, like.dtype
     memory = _spare.pop(key, None)
     if memory is None:
-        _spare.clear()
+        if len(_spare) >= _MOST_SPARES:
+            _spare.clear()
         memory = aligned(rows, vectors, like)
     loan = memory.view()
     weakref.finalize(loan, _spare.__setitem__, key, memory)

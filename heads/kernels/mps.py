@@ -38,10 +38,10 @@ def forward(call: Call, keep: bool) -> tuple[np.ndarray, np.ndarray]:
 def backward(
     call: Call, kept: np.ndarray, cotangents: np.ndarray, of_amplitudes: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    plan = tuple(plan_mps(call.circuit))
-    return _backward(
-        plan, call.layout, np.cos(call.angles), np.sin(call.angles), kept, cotangents
-    ), call.amplitudes
+    plan = plan_mps(call.circuit)
+    adjoints = borrow(1, plan.environment_vectors, call.angles)
+    trigonometry = np.cos(call.angles), np.sin(call.angles)
+    return _backward(tuple(plan), call.layout, *trigonometry, kept, adjoints, cotangents), call.amplitudes
 
 
 @inlined
@@ -114,9 +114,11 @@ def _sweep(plan: Plan, call: Any, first: int, environments: Pointer) -> None:
 
 
 @inlined
-def _pairs(plan: Plan, step: int) -> tuple[Any, int, int]:
-    first, stop = plan.closings[plan.steps[step, 4], 0], plan.closings[plan.steps[step, 4], 1]
-    return range(first, stop), plan.steps[step, 3], plan.steps[step, 5]
+def _measured(plan: Plan, step: int) -> tuple[Any, int, int]:
+    """The indices of a step's partners, and what to add to an index and to a partner to get their places."""
+    program = plan.programs[plan.steps[step, 0]]
+    stop = plan.steps[step, 3] + program[6] - program[5]
+    return range(program[7], program[8]), stop - program[8], plan.steps[step, 4]
 
 
 @inlined
@@ -131,24 +133,21 @@ def _forward(
 ) -> np.ndarray:
     plan = Plan(*fields)
     samples, lanes, qubits = layout[0] * layout[1], lane_count(address(sines)), len(plan.wire_angles)
-    values = np.empty((samples, qubits), sines.dtype)
+    values = np.zeros((samples, qubits), sines.dtype)
     workspace, at = _workspace(plan, sines)
-    slots, pairs = address(workspace), address(plan.pairs)
+    slots, partners = address(workspace), address(plan.partners)
     call = layout, address(cosines), address(sines), slots, at
     for first in range(0, samples, lanes):
         environments = address(kept[first // lanes % len(kept)])
         _sweep(plan, call, first, environments)
         for step in range(len(plan.steps)):
-            if plan.steps[step, 4]:
-                indices, ours, theirs = _pairs(plan, step)
-                z = splat(slots, 0)
-                for i in indices:
-                    z = z + load(environments, ours + pairs[2 * i]) * load(
-                        environments, theirs + pairs[2 * i + 1]
-                    )
-                store(slots, 0, z)
-                for lane in range(min(lanes, samples - first)):
-                    values[first + lane, plan.steps[step, 1]] = slots[lane]
+            indices, ours, theirs = _measured(plan, step)
+            z = splat(slots, 0)
+            for i in indices:
+                z = z + load(environments, ours + i) * load(environments, theirs + partners[i])
+            store(slots, 0, z)
+            for lane in range(min(lanes, samples - first)):
+                values[first + lane, plan.steps[step, 1]] += slots[lane]
     keep_alive(workspace)
     return values.reshape(layout[0], layout[1], qubits)
 
@@ -160,15 +159,15 @@ def _backward(
     cosines: np.ndarray,
     sines: np.ndarray,
     kept: np.ndarray,
+    adjoints: np.ndarray,
     cotangents: np.ndarray,
 ) -> np.ndarray:
     plan = Plan(*fields)
     samples, lanes, qubits = layout[0] * layout[1], lane_count(address(sines)), len(plan.wire_angles)
     gradients = np.zeros_like(sines)
-    adjoints = aligned(1, plan.environment_vectors, sines)
     workspace, at = _workspace(plan, sines)
     slots, bars, environment_bars = address(workspace[0]), address(workspace[1]), address(adjoints)
-    pairs, results, weights = address(plan.pairs), address(plan.results), address(cotangents)
+    partners, results, weights = address(plan.partners), address(plan.results), address(cotangents)
     call = layout, address(cosines), address(sines), slots, at
     for first in range(0, samples, lanes):
         environments = address(kept[first // lanes % len(kept)])
@@ -180,9 +179,9 @@ def _backward(
             for lane in range(lanes):
                 bars[lane] = weights[(first + lane) * qubits + plan.steps[step, 1]] if lane < used else 0
             weight = load(bars, 0)
-            indices, ours, theirs = _pairs(plan, step)
+            indices, ours, theirs = _measured(plan, step)
             for i in indices:
-                a, b = ours + pairs[2 * i], theirs + pairs[2 * i + 1]
+                a, b = ours + i, theirs + partners[i]
                 add_to(environment_bars, a, weight * load(environments, b))
                 add_to(environment_bars, b, weight * load(environments, a))
         for step in range(len(plan.steps) - 1, -1, -1):
@@ -204,5 +203,5 @@ def _backward(
                 )
                 for lane in range(used):
                     gradients[at[angle, lane]] += bars[lane]
-    keep_alive((workspace, adjoints))
+    keep_alive(workspace)
     return gradients

@@ -13,69 +13,68 @@ from typing import NamedTuple
 import numpy as np
 
 from qtlbench.heads.circuits import Circuit, Cnot
-from qtlbench.heads.kernels.mps_transfer import Event, Transfer, contract_wire
+from qtlbench.heads.kernels.mps_transfer import Contraction, Event, contract_wire
 
 
 class Plan(NamedTuple):
-    """A step is one wire's transfer in one direction. Its result is appended to the environments, whose
-    first vector is the constant 1 at both ends of the chain."""
+    """A step is one wire's transfer in one direction. Its results are appended to the environments, whose
+    first vector is the constant 1 at both ends of the chain. The last of them have Z measured on the
+    wire: their products with their partners in the opposite environment sum to <Z>."""
 
-    steps: (
-        np.ndarray
-    )  # (steps, 6): program, wire, its input's place, its result's place, closing, partner's place
-    programs: np.ndarray  # (programs, 7): angles, inputs, slots, and ranges of segments and of results
+    steps: np.ndarray  # (steps, 5): program, wire, and the places of its input, results and partners
+    programs: np.ndarray  # (programs, 9): angles, inputs, slots, and ranges of segments, results, partners
     segments: np.ndarray  # (segments, 5): signed slots p and q, first slot written, range of operands
     operands: np.ndarray  # (operations, 2): slots a and b
     results: np.ndarray  # signed slots
-    closings: np.ndarray  # (closings, 2): ranges of pairs; the first is empty
-    pairs: (
-        np.ndarray
-    )  # (pairs, 2): places in a result and in the opposite environment, whose products sum to <Z>
+    partners: np.ndarray
     wire_angles: np.ndarray  # (qubits, angles a wire)
     environment_vectors: int
 
 
-class _Step(NamedTuple):
-    transfer: Transfer
-    wire: int
-    source: int
-    place: int
+class _Tables(NamedTuple):
+    sizes: tuple[int, int, int]
+    segments: np.ndarray
+    operands: np.ndarray
+    results: np.ndarray
+    partners: np.ndarray
 
 
 @lru_cache(maxsize=16)
 def plan_mps(circuit: Circuit) -> Plan:
     events, wire_angles = _by_wire(circuit)
     wires = range(circuit.qubits)
-    steps: list[_Step] = []
-    facing: dict[tuple[int, str], tuple[bytes, int]] = {}  # the environment that a wire meets on each side
-    size = 1
-    for consumed, order in (("target", wires), ("control", wires[::-1])):
-        bonds, source = np.zeros(1, np.int64).tobytes(), 0
-        for wire in order:
-            facing[wire, consumed] = bonds, source
-            transfer = contract_wire(circuit.start, events[wire], consumed, bonds)
-            if transfer.observed or wire != order[-1]:
-                steps.append(_Step(transfer, wire, source, size))
-                bonds, source = transfer.bonds, size
-                size += len(transfer.results)
-
-    transfers = list(dict.fromkeys(step.transfer for step in steps))
-    closings = {(b"", b"", 0): 0}
-    rows = []
-    for transfer, wire, source, place in steps:
-        opposite, partner = facing[wire, "control" if transfer.consumed == "target" else "target"]
-        key = (transfer.observed, opposite, len(transfer.bonds) // 8) if transfer.observed else (b"", b"", 0)
-        closing = closings.setdefault(key, len(closings))
-        rows.append((transfers.index(transfer), wire, source, place, closing, partner))
-    pairs = [_match(*key) for key in closings]
-    return Plan(
-        np.array(rows, dtype=np.int64),
-        *_pack(transfers),
-        closings=_ranges(pairs),
-        pairs=np.concatenate(pairs).astype(np.int32),
-        wire_angles=np.array(wire_angles, dtype=np.int64),
-        environment_vectors=size,
+    sweeps: tuple[tuple[Event, Event, range], ...] = (
+        ("target", "control", wires),
+        ("control", "target", wires[::-1]),
     )
+    met: dict[tuple[int, Event], bytes] = {}  # the environment that reaches a wire from each side
+    contractions = {}
+    for side, _, order in sweeps:
+        bonds = np.zeros(1, np.int64).tobytes()
+        for wire in order:
+            met[wire, side] = bonds
+            contractions[wire, side] = contract_wire(circuit.start, events[wire], side, bonds)
+            bonds = contractions[wire, side].plain.outgoing.tobytes()
+
+    numbers: dict[tuple[Contraction, bytes], int] = {}  # wires away from the ends share their programs
+    programs: list[_Tables] = []
+    places: dict[tuple[int, Event], int] = {}
+    steps = []
+    size = 1
+    for side, opposite, order in sweeps:
+        source = 0
+        for wire in order:
+            places[wire, side] = source
+            key = contractions[wire, side], met[wire, opposite]
+            if wire == order[-1] and not len(key[0].observed.value):
+                continue
+            if key not in numbers:
+                numbers[key] = len(programs)
+                programs.append(_tables(*key))
+            steps.append((numbers[key], wire, source, size, opposite))
+            source, size = size, size + len(programs[numbers[key]].results)
+    rows = [(*step, places[step[1], opposite]) for *step, opposite in steps]
+    return Plan(np.array(rows, dtype=np.int64), *_pack(programs), np.array(wire_angles, dtype=np.int64), size)
 
 
 def _by_wire(circuit: Circuit) -> tuple[list[tuple[Event, ...]], list[list[int]]]:
@@ -91,10 +90,13 @@ def _by_wire(circuit: Circuit) -> tuple[list[tuple[Event, ...]], list[list[int]]
     return [tuple(wire) for wire in events], angles
 
 
-def _match(observed: bytes, opposite: bytes, skip: int) -> np.ndarray:
-    ours, theirs = np.frombuffer(observed, np.int64), np.frombuffer(opposite, np.int64)
-    _, in_ours, in_theirs = np.intersect1d(ours, theirs, return_indices=True)
-    return np.column_stack([skip + in_ours, in_theirs])
+def _tables(wire: Contraction, opposite: bytes) -> _Tables:
+    """Only the measured entries that have a partner are worth computing."""
+    _, useful, partners = np.intersect1d(
+        wire.observed.outgoing, np.frombuffer(opposite, np.int64), return_indices=True
+    )
+    slots, *tables = wire.program.finish(np.concatenate([wire.plain.value, wire.observed.value[useful]]))
+    return _Tables((wire.angles, wire.inputs, slots), *tables, partners)
 
 
 def _ranges(parts: list[np.ndarray]) -> np.ndarray:
@@ -102,16 +104,13 @@ def _ranges(parts: list[np.ndarray]) -> np.ndarray:
     return np.column_stack([edges[:-1], edges[1:]])
 
 
-def _pack(transfers: list[Transfer]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    segments, operands, results = ([getattr(t, name) for t in transfers] for name in Plan._fields[2:5])
-    sizes = [(t.angles, t.inputs, t.slots) for t in transfers]
-    shifted = [
-        table + first * np.array([0, 0, 0, 1, 1])
-        for table, (first, _) in zip(segments, _ranges(operands), strict=True)
-    ]
+def _pack(programs: list[_Tables]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    sizes, segments, operands, results, partners = map(list, zip(*programs, strict=True))
+    firsts = np.repeat(_ranges(operands)[:, :1], list(map(len, segments)), axis=0)
     return (
-        np.column_stack([sizes, _ranges(segments), _ranges(results)]),
-        np.concatenate(shifted),
+        np.column_stack([sizes, _ranges(segments), _ranges(results), _ranges(partners)]),
+        np.concatenate(segments) + firsts * np.array([0, 0, 0, 1, 1]),
         np.concatenate(operands).astype(np.uint32),
         np.concatenate(results).astype(np.int32),
+        np.concatenate(partners).astype(np.uint32),
     )

@@ -20,19 +20,6 @@ PAULI_I, PAULI_Z, PAULI_X, PAULI_Y = range(4)  # 2 x + z
 _PLANES = {"X": (PAULI_Y, PAULI_Z), "Y": (PAULI_Z, PAULI_X), "Z": (PAULI_X, PAULI_Y)}
 
 
-@dataclass(frozen=True, eq=False)
-class Transfer:
-    consumed: Event  # "target" going right, "control" going left
-    angles: int
-    inputs: int
-    slots: int
-    segments: np.ndarray  # runs of operations that share their p and q
-    operands: np.ndarray
-    results: np.ndarray  # the outgoing environment, then the same with Z measured on this wire
-    bonds: bytes  # the int64 bond bits of each entry of the first
-    observed: bytes  # and of the second, which only one of a wire's two directions has
-
-
 class _Terms(NamedTuple):
     """A sparse array over (wire's Pauli, bond bits), as a list of products that are yet to be summed."""
 
@@ -103,9 +90,19 @@ class _Program:
         return int(live.sum()), segments, rows[:, 1::2], np.sign(results) * number[np.abs(results)]
 
 
-@lru_cache(maxsize=64)
-def contract_wire(start: Start, events: tuple[Event, ...], consumed: Event, bonds: bytes) -> Transfer:
-    """The program that carries an environment, whose non-zero entries are `bonds`, across a wire."""
+@dataclass(frozen=True, eq=False)
+class Contraction:
+    program: _Program
+    angles: int
+    inputs: int
+    plain: _Terms  # the outgoing environment
+    observed: _Terms  # the same with Z measured on this wire; empty in one of a wire's two directions
+
+
+@lru_cache(maxsize=32)
+def contract_wire(start: Start, events: tuple[Event, ...], consumed: Event, bonds: bytes) -> Contraction:
+    """Carry an environment across a wire. `bonds` holds the int64 bond bits of its non-zero entries, and
+    `consumed` is the wire's part in the CNOTs of that bond: "target" going right, "control" going left."""
     incoming = np.frombuffer(bonds, np.int64)
     angles = sum(event in _PLANES for event in events)
     first_input = FIRST_COSINE + 2 * angles
@@ -127,10 +124,7 @@ def contract_wire(start: Start, events: tuple[Event, ...], consumed: Event, bond
             terms = _cross(terms, *piece, forward, consume=False)
     terms = program.add_up(terms)
     plain, observed = (terms.take(terms.pauli == pauli) for pauli in (PAULI_I, PAULI_Z))
-    finished = program.finish(np.concatenate([plain.value, observed.value]))
-    return Transfer(
-        consumed, angles, len(incoming), *finished, plain.outgoing.tobytes(), observed.outgoing.tobytes()
-    )
+    return Contraction(program, angles, len(incoming), plain, observed)
 
 
 def _pieces(program: _Program, start: Start, events: tuple[Event, ...], observe: bool) -> list:

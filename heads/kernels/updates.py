@@ -1,4 +1,5 @@
-"""The loss and the optimisers' steps. At batch 4, torch's dispatch costs far more than their arithmetic;
+"""The loss, a linear layer at small batches, and Adam's step.
+At batch 4, torch's dispatch costs far more than their arithmetic;
 with a huge input layer, each pass over the weights does."""
 
 import math
@@ -58,14 +59,40 @@ def adam(
             )
 
 
+@inlined
+def _four_examples(inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+    last = len(inputs) - 1
+    return inputs[0], inputs[min(1, last)], inputs[min(2, last)], inputs[min(3, last)]
+
+
+@njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+def linear(weights: np.ndarray, biases: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """At most FUSED_BATCH examples in one pass over the weights; BLAS would first repack them."""
+    models, batch, features = inputs.shape
+    outputs = np.empty((models, batch, biases.shape[1]), inputs.dtype)
+    for m in range(models):
+        x0, x1, x2, x3 = _four_examples(inputs[m])
+        for unit in range(biases.shape[1]):
+            y0 = y1 = y2 = y3 = f32(0)
+            for feature in range(np.uint64(features)):
+                weight = weights[m, unit, feature]
+                y0 += weight * x0[feature]
+                y1 += weight * x1[feature]
+                y2 += weight * x2[feature]
+                y3 += weight * x3[feature]
+            sums = y0, y1, y2, y3
+            for example in range(batch):
+                outputs[m, example, unit] = sums[example] + biases[m, unit]
+    return outputs
+
+
 @_vectorised
 def adam_layer(state: tuple, inputs: np.ndarray, outputs: np.ndarray, rates: Rates) -> None:
     """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples, in one pass."""
     weights, means, squares, biases, bias_means, bias_squares = state
     models, batch, features = inputs.shape
-    last = batch - 1
     for m in range(models):
-        x0, x1, x2, x3 = inputs[m, 0], inputs[m, min(1, last)], inputs[m, min(2, last)], inputs[m, last]
+        x0, x1, x2, x3 = _four_examples(inputs[m])
         for unit in range(outputs.shape[2]):
             g0 = outputs[m, 0, unit]
             g1 = outputs[m, 1, unit] if batch > 1 else f32(0)
