@@ -79,6 +79,17 @@ def status(studies: StudyNames, options: StudyOptions) -> None:
         print(*status_lines(study), sep="\n")
 
 
+@app.command()
+@with_options
+def cancel(studies: StudyNames, options: StudyOptions) -> None:
+    """End a study's jobs, and no others. What is stored stays."""
+    from qtlbench.pipeline.study import load_studies
+    from qtlbench.sweeps.clusters import watch
+
+    ended = watch.cancel(options.folder, [study.id for study in load_studies(studies, options)])
+    print(*ended or [f"Nothing is queued or running for {', '.join(studies)} in {options.folder}."], sep="\n")
+
+
 @app.command("list")
 def list_choices() -> None:
     """List the presets, heads and clusters."""

@@ -1,6 +1,7 @@
 """Carrying out stages where `--cluster` says."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.errors import StudyError
@@ -8,23 +9,52 @@ from qtlbench.pipeline.options import ClusterOptions
 from qtlbench.pipeline.stages import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps import machine
+from qtlbench.sweeps.clusters.profile import Profile, check_reachable, cluster_named
 from qtlbench.sweeps.launch import Order, foreground_launch
 from qtlbench.sweeps.session import Session
 
 
 def carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:
     """The exit status of these stages."""
-    if where.cluster != "local":
-        raise StudyError("Only --cluster local is available.")
-    result = Result()
-    if "features" in wanted:
-        for study in studies if "sweep" in wanted else ():
-            stages.check_fits(study, machine.memory_limit(), "this machine")
-        studies = stages.features(studies, result)
-    if "sweep" in wanted and studies:
-        order = Order("sweep", [study.name for study in studies])
+    cluster, result = cluster_named(where.cluster), Result()
+    if isinstance(cluster, Profile):
+        from qtlbench.pipeline.jobs import Chain
+
+        chain = Chain(cluster, where, result)
+        with result.watching():
+            for stage in wanted:
+                studies = studies and getattr(chain, stage)(studies)
+        chain.conclude(studies)
+    elif where.dry_run:
+        raise StudyError("--dry-run prints a scheduler's job scripts. For the work itself, see `qtl plan`.")
+    else:
+        _in_foreground(wanted, studies, cluster, where.workers, result)
+    return result.status
+
+
+def _in_foreground(
+    wanted: Sequence[str], studies: Sequence[Study], address: str | None, workers: int | None, result: Result
+) -> None:
+    @contextlib.contextmanager
+    def session(stage: str) -> Iterator[Session]:
+        order = Order(stage, {study.name: study.origin for study in studies})
         with foreground_launch(studies[0].out, order) as launch, launch.beating() as state:
-            studies = stages.sweep(studies, Session(launch, state, where.workers), result)
+            yield Session(launch, state, workers, join=address)
+
+    if address and wanted != ["report"]:
+        check_reachable(address)
+    if "features" in wanted and address:
+        studies, extractions = stages.prepare_features(studies, result)
+        if extractions:
+            with session("features") as spread:
+                failed = stages.spread_features(extractions, spread, result)
+            studies = [study for study in studies if study not in failed]
+    elif "features" in wanted:
+        for study in studies if "sweep" in wanted else ():
+            stages.check_fits(study, machine.memory_limit())
+        studies = stages.features(studies, workers, result)
+    if "sweep" in wanted and studies:
+        with session("sweep") as training:
+            studies = stages.sweep(studies, training, result)
     if "report" in wanted:
         stages.report(studies, result)
-    return result.status

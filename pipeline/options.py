@@ -40,12 +40,14 @@ class StudyOptions:
         """The outputs' folder, as workers in other directories need it."""
         return self.out.expanduser().resolve()
 
-    def command(self, verb: str, *studies: str) -> str:
-        """The command line with these options, less those that name this machine's folders."""
-        named = {
-            key: getattr(self, key) for key in ("heads", "qubits", "seeds", "epochs", "simulator", "name")
-        }
-        pairs = [*named.items(), *(("set", setting) for setting in self.settings or ())]
+    def command(self, verb: str, *studies: str, with_out: bool = False) -> str:
+        """The command line with these options. It names a folder of this machine only if asked to."""
+        keys = ["heads", "qubits", "seeds", "epochs", "simulator", "name"]
+        keys += ["out"] if with_out and self.out != StudyOptions.out else []
+        pairs = [
+            *((key, getattr(self, key)) for key in keys),
+            *(("set", text) for text in self.settings or ()),
+        ]
         words = [word for key, value in pairs if value is not None for word in (f"--{key}", str(value))]
         return shlex.join(["qtl", verb, *studies, *words])
 

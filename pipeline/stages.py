@@ -2,9 +2,10 @@
 
 import contextlib
 import errno
-import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from qtlbench.analysis.errors import ReportError
 from qtlbench.featurize.errors import FeatureError
@@ -20,6 +21,10 @@ from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import read_runs
 from qtlbench.sweeps.sweep import train_missing
 
+if TYPE_CHECKING:
+    from qtlbench.featurize.extract import Extraction
+
+STAGES = ("features", "sweep", "report")
 BAD_INPUT = (StudyError, FeatureError, HeadError, SweepError, ReportError)
 SMALLEST_PROBLEM = Problem(features=1, classes=2, train=4, validation=2, test=2)
 
@@ -52,11 +57,10 @@ def _explained(error: Exception) -> str:
     return f"{error.strerror}{f': {error.filename}' if error.filename else ''}.{cure}"
 
 
-def check_fits(study: Study, limit: float, place: str) -> None:
+def check_fits(study: Study, limit: int) -> None:
     """Before there are features: refuse a cell that would not fit even on the smallest data."""
-    if limit < math.inf:
-        cells = [cell for cell in study.cells if not cell.spec.why_impossible(SMALLEST_PROBLEM.features)]
-        check_memory(plan_trials([Run(cell, 0, "") for cell in cells], SMALLEST_PROBLEM), limit, place)
+    cells = [cell for cell in study.cells if not cell.spec.why_impossible(SMALLEST_PROBLEM.features)]
+    check_memory(plan_trials([Run(cell, 0, "") for cell in cells], SMALLEST_PROBLEM), limit, "this machine")
 
 
 def make_features(study: Study) -> None:
@@ -65,14 +69,55 @@ def make_features(study: Study) -> None:
     extract.make_features(study.data, study.backbone, study.out, study.options.sources)
 
 
-def features(studies: Sequence[Study], result: Result) -> list[Study]:
+def features(studies: Sequence[Study], workers: int | None, result: Result) -> list[Study]:
     """Gives the studies that now have their features."""
+    if workers:
+        os.environ["OMP_NUM_THREADS"] = str(workers)  # torch reads it when it is first imported
     ready = []
     for study in studies:
         with result.watching(study):
             make_features(study)
             ready.append(study)
     return ready
+
+
+def prepare_features(
+    studies: Sequence[Study], result: Result
+) -> tuple[list[Study], list[tuple[Study, "Extraction"]]]:
+    """Read and download. Gives the studies that go on, and the work left for a cluster."""
+    from qtlbench.featurize import extract
+
+    ready, extractions = [], []
+    for study in studies:
+        with result.watching(study):
+            asked = study.data, study.backbone, study.out, study.options.sources
+            if extract.up_to_date(*asked):
+                say(f"{study.name}: its features are up to date.")
+            elif (extraction := extract.prepare(*asked)).missing_shards():
+                extractions.append((study, extraction))
+            else:
+                extract.finish(extraction)
+            ready.append(study)
+    return ready, extractions
+
+
+def spread_features(
+    work: Sequence[tuple[Study, "Extraction"]], session: Session, result: Result
+) -> list[Study]:
+    """Gives the studies that failed."""
+    from qtlbench.featurize.extract import finish
+    from qtlbench.sweeps.shards import write_shards
+
+    errors = write_shards([extraction for _, extraction in work], session)
+    failed = [study for study, _ in work]
+    for study, extraction in work:
+        with result.watching(study):
+            if extraction.missing_shards():
+                late = SweepFailed("Stopped before the time limit. The same command continues the features.")
+                raise errors.get(extraction.features.key, late)
+            finish(extraction)
+            failed.remove(study)
+    return failed
 
 
 def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[Study]:
@@ -104,7 +149,7 @@ def _report(study: Study) -> None:
     for path in survey.damaged:
         say(f"{path} is damaged and counts as missing; `qtl sweep` trains that run again.")
     if not survey.stored:
-        command = study.options.command("sweep", study.typed)
+        command = study.options.command("sweep", study.typed, with_out=True)
         raise StudyError(f"None of its {len(opened.runs):,} runs is stored in {study.out}. Run `{command}`.")
 
     from qtlbench.analysis.report import write_report

@@ -22,6 +22,7 @@ from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.overrides import Document, head_names, read_overrides, sections_of
 from qtlbench.sweeps.axes import GridBlock, as_list
 from qtlbench.sweeps.grid import Cells, expand
+from qtlbench.sweeps.launch import StudyId
 from qtlbench.sweeps.sweep import Sweep
 from qtlbench.sweeps.validation import read_toml, validated
 
@@ -33,6 +34,7 @@ _TRAINING_AXES = ("learning_rate", "optimizer")
 class Study:
     name: str
     typed: str  # as the command line gave it
+    origin: str
     options: StudyOptions
     out: Path  # absolute
     data: DataSettings
@@ -40,6 +42,10 @@ class Study:
     cells: Cells
     report: ReportSettings
     document: Document  # the file's sections, with the options applied
+
+    @property
+    def id(self) -> StudyId:
+        return StudyId(self.origin, self.options.name)
 
     def sweep(self) -> Sweep:
         """Its features, its runs and their store. Raises FeaturesMissing before `qtl features`."""
@@ -80,6 +86,7 @@ def load_study(typed: str, options: StudyOptions) -> Study:
     return Study(
         name=_checked_name(path.stem if options.name is None else options.name),
         typed=typed,
+        origin=typed if typed in presets() else str(path.resolve()),
         options=options,
         out=options.folder,
         data=validated(DataSettings, document["data"], f"{where} [data]").resolved(data_base),

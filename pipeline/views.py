@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -11,6 +12,7 @@ from qtlbench.heads.costs import choose_simulator
 from qtlbench.pipeline.study import Study, presets
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.axes import spans
+from qtlbench.sweeps.clusters.profile import LOCAL, profiles
 from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.plan import Trial, duration, finish_time, plan_trials
 
@@ -27,10 +29,16 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None
     console.print()
 
 
+def _summaries(files: dict[str, Path]) -> list[tuple[str, str]]:
+    """A shipped file's first line says what it is."""
+    return [(name, path.read_text(encoding="utf-8").splitlines()[0][2:]) for name, path in files.items()]
+
+
 def print_choices() -> None:
-    summaries = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in presets().items()}
-    _print_table(["preset", ""], [(name, line.removeprefix("# ")) for name, line in summaries.items()])
+    _print_table(["preset", ""], _summaries(presets()))
     _print_table(["head", ""], [(name, kind.summary) for name, kind in HEADS.items()])
+    others = [("FILE.toml", "A cluster file of your own"), ("HOST:PORT", "A running Ray cluster")]
+    _print_table(["cluster", ""], [(LOCAL, "This machine"), *_summaries(profiles()), *others])
 
 
 def print_plan(study: Study, workers: int | None) -> None:

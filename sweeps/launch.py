@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -21,14 +22,27 @@ BEAT_SECONDS = 1.0
 STALE_SECONDS = 120  # shared file systems may show a change a minute late
 
 
+class StudyId(NamedTuple):
+    origin: str  # a preset's name, or a study file's absolute path
+    name: str | None  # None stands for any name that --name gave it
+
+
 @dataclass(frozen=True)
 class Order:
     """What was launched."""
 
     stage: str
-    studies: list[str]
+    studies: dict[str, str]  # the origin of each, by name
     scheduler: str | None = None
     login: str | None = None  # the host through which a browser reaches the cluster
+
+    @property
+    def title(self) -> str:
+        return f"{self.stage} of {', '.join(self.studies)}"
+
+    def matches(self, wanted: Sequence[StudyId]) -> list[bool]:
+        """For each of its studies, whether it is among these."""
+        return [(origin, name) in wanted or (origin, None) in wanted for name, origin in self.studies.items()]
 
 
 @dataclass
@@ -78,12 +92,12 @@ class Launch:
         write_atomically(self.folder / "order.json", json.dumps(asdict(order)))
 
     @property
-    def out(self) -> Path:
-        return self.folder.parent.parent
-
-    @property
     def token(self) -> Path:
         return self.folder / "token"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "head.log"
 
     @property
     def job_name(self) -> str:
@@ -134,13 +148,13 @@ class Launch:
             thread.join()
 
 
-def launches(out: Path, studies: Sequence[str] | None = None) -> list[Launch]:
+def launches(out: Path, studies: Sequence[StudyId] | None = None) -> list[Launch]:
     """The launches that include one of these studies, the oldest first."""
     found = []
     for path in sorted(out.glob("launches/*/order.json")):
         with contextlib.suppress(OSError):  # just removed, or another user's
             launch = Launch(path.parent)
-            if {*launch.order.studies} & {*(studies or launch.order.studies)}:
+            if studies is None or any(launch.order.matches(studies)):
                 found.append(launch)
     return found
 

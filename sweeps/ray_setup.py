@@ -108,7 +108,7 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBAC
             context = ray.init(
                 address="local",
                 num_cpus=node.cores,
-                num_gpus=None if launch.order.stage == "features" else 0,
+                num_gpus=0,
                 object_store_memory=OBJECT_STORE_BYTES,
                 include_dashboard=True,
                 dashboard_host=address,

@@ -1,0 +1,1 @@
+"""Sending a stage to a batch scheduler. Loads neither torch nor Ray."""

@@ -1,0 +1,118 @@
+"""Inside a job: what the scheduler granted, and the program of a worker job."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from qtlbench.sweeps.errors import SweepError
+from qtlbench.sweeps.launch import BEAT_SECONDS, Launch
+from qtlbench.sweeps.machine import Node
+from qtlbench.sweeps.ray_setup import (
+    LOOPBACK,
+    OBJECT_STORE_BYTES,
+    end_processes,
+    node_environment,
+    scratch_folder,
+)
+
+_HEAD_WAIT_SECONDS = 900  # a worker whose head stays in the queue gives its slots back
+
+
+@dataclass(frozen=True)
+class Grant:
+    launch: Launch
+    node: Node
+    seconds: int
+    interface: str
+
+    @classmethod
+    def accept(cls, arguments: Sequence[str]) -> "Grant":
+        """Read the job script's arguments, and from now on take a scheduler's warning as Ctrl-C."""
+        for warning in (signal.SIGTERM, signal.SIGUSR2):
+            signal.signal(warning, signal.default_int_handler)
+        signal.signal(signal.SIGUSR1, lambda *_: None)  # Grid Engine is about to suspend the job
+        folder, cores, memory, seconds, interface = arguments
+        return cls(Launch(Path(folder)), Node(int(cores), int(memory)), int(seconds), interface)
+
+    @property
+    def deadline(self) -> float:
+        """Early enough to save and stop before the scheduler kills the job."""
+        margin = min(max(self.seconds / 10, 30), 300, self.seconds / 2)
+        return psutil.Process().create_time() + self.seconds - margin
+
+    def address(self) -> str:
+        """Where other nodes reach this one."""
+        networks = psutil.net_if_addrs()
+        names = [self.interface] if self.interface else networks
+        found = [a.address for name in names for a in networks.get(name, ()) if a.family == socket.AF_INET]
+        reachable = [address for address in found if not ipaddress.ip_address(address).is_loopback]
+        if self.interface and not found:
+            raise SweepError(f"This node has no address on {self.interface}. It has {', '.join(networks)}.")
+        with contextlib.suppress(OSError):
+            if (named := socket.gethostbyname(socket.gethostname())) in reachable:
+                return named
+        return next(iter(reachable), LOOPBACK)
+
+
+def _head_is_gone(launch: Launch) -> bool:
+    state = launch.state()
+    return not launch.folder.is_dir() or bool(launch.outcome()) or bool(state and not state.is_alive)
+
+
+def _wait_for_head(launch: Launch) -> str | None:
+    patience = time.monotonic() + _HEAD_WAIT_SECONDS
+    while not _head_is_gone(launch):
+        state = launch.state()
+        if state and state.address:
+            return state.address
+        if not state and time.monotonic() > patience:
+            break
+        time.sleep(BEAT_SECONDS)
+    return None
+
+
+def serve(grant: Grant) -> int:
+    """Lend this job's cores to the head, for as long as it lives."""
+    if (head := _wait_for_head(grant.launch)) is None:
+        print("The head job has ended or has not started; leaving.")
+        return 0
+    address = grant.address()
+    with scratch_folder() as scratch:
+        environment = os.environ | node_environment(scratch, grant.launch.token, address == LOOPBACK)
+        environment.pop("RAY_AUTH_TOKEN", None)
+        options = {
+            "address": head,
+            "node-ip-address": address,
+            "num-cpus": grant.node.cores,
+            "num-gpus": 0,
+            "memory": grant.node.memory,
+            "object-store-memory": OBJECT_STORE_BYTES,
+            "temp-dir": scratch,
+            # Any free ports, since other nodes may share this host.
+            **dict.fromkeys(("min-worker-port", "max-worker-port", "dashboard-agent-listen-port"), 0),
+        }
+        command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
+        print(f"Joining the head at {head} from {address}.")
+        # In the job's process group, so that a scheduler's kill leaves nothing behind.
+        ray = subprocess.Popen([*command, *(f"--{k}={v}" for k, v in options.items())], env=environment)
+        try:
+            while ray.poll() is None and not _head_is_gone(grant.launch):
+                time.sleep(BEAT_SECONDS)
+            return int(not _head_is_gone(grant.launch))
+        finally:
+            end_processes(psutil.Process().children(recursive=True))
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.exit(serve(Grant.accept(sys.argv[1:])))

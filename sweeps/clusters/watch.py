@@ -1,0 +1,120 @@
+"""Finding, following and cancelling launches."""
+
+import contextlib
+import itertools
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qtlbench.sweeps.clusters.schedulers import SCHEDULERS, QueuedJob
+from qtlbench.sweeps.display import say, waiting
+from qtlbench.sweeps.errors import SweepError, SweepFailed
+from qtlbench.sweeps.launch import BEAT_SECONDS, Launch, State, StudyId, launches
+
+_ASK_EVERY = 10  # beats between questions to the scheduler, which all its users share
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A launch, as it is now."""
+
+    launch: Launch
+    state: State | None  # None unless its driver is at work
+    jobs: list[QueuedJob] | None  # None where the scheduler cannot be asked
+
+    @property
+    def head(self) -> QueuedJob | None:
+        return next((job for job in self.jobs or () if job.name == self.launch.job_name), None)
+
+    @property
+    def is_live(self) -> bool:
+        """Queued or at work, as far as can be told."""
+        if self.launch.outcome():
+            return False
+        if self.jobs is None:
+            return bool(self.state) or self.launch.state() is None
+        return bool(self.head or self.state)
+
+
+def sight(found: Sequence[Launch]) -> list[Sighting]:
+    """Asks each scheduler once."""
+    queues: dict[str | None, list[QueuedJob]] = {None: []}
+    for name in {launch.order.scheduler for launch in found if launch.order.scheduler}:
+        with contextlib.suppress(SweepError, SweepFailed):
+            queues[name] = SCHEDULERS[name].jobs()
+    sightings = []
+    for launch in found:
+        state, queue = launch.state(), queues.get(launch.order.scheduler)
+        working = state and state.is_alive and not launch.outcome()
+        jobs = None if queue is None else [job for job in queue if job.name.startswith(launch.job_name)]
+        sightings.append(Sighting(launch, state if working else None, jobs))
+    return sightings
+
+
+def queued(out: Path, studies: Sequence[StudyId], stages: Sequence[str]) -> list[Sighting]:
+    """These studies' launches of these stages that a scheduler has yet to finish."""
+    found = [launch for launch in launches(out, studies) if launch.order.stage in stages]
+    return [sighting for sighting in sight(found) if sighting.head and sighting.is_live]
+
+
+def follow(launch: Launch) -> int:
+    """Copy the head's log until it ends, and give its exit status."""
+    launch.log.touch()
+    with launch.log.open(encoding="utf-8", errors="replace") as log:
+        with waiting("Waiting for the head job to start"):
+            beats = itertools.count(1)
+            while not launch.log.stat().st_size and _goes_on(launch, next(beats)):
+                time.sleep(BEAT_SECONDS)
+        while _goes_on(launch, next(beats)):
+            sys.stderr.write(log.read())
+            time.sleep(BEAT_SECONDS)
+        sys.stderr.write(log.read())
+    status, reason = launch.outcome() or (1, UNEXPLAINED)
+    if status:
+        say(f"The {launch.order.stage} did not finish. {reason}", "red")
+    return status
+
+
+UNEXPLAINED = "Its head job was killed or could not start. The same command continues the work."
+
+
+def _goes_on(launch: Launch, beat: int) -> bool:
+    if beat % _ASK_EVERY:
+        return not launch.outcome()
+    (sighting,) = sight([launch])
+    if sighting.head and sighting.head.state.startswith("E"):
+        raise SweepFailed(f"Job {sighting.head.id} is in error. `qstat -j {sighting.head.id}` says why.")
+    return sighting.is_live
+
+
+def cancel(out: Path, studies: Sequence[StudyId]) -> list[str]:
+    """End these studies' launches, and say what was ended."""
+    active = [s for s in sight(launches(out, studies)) if s.is_live or s.jobs]
+    for sighting in active:
+        if sighting.is_live and not all(sighting.launch.order.matches(studies)):
+            together = ", ".join(sighting.launch.order.studies)
+            raise SweepError(f"{together} share their jobs, so nothing was cancelled. Name them all.")
+    return [_end(sighting) for sighting in reversed(active)]  # the last first, or it would be released
+
+
+def _end(sighting: Sighting) -> str:
+    launch, order = sighting.launch, sighting.launch.order
+    what = f"the {order.title}"
+    if not order.scheduler:
+        if not (sighting.state and (process := sighting.state.process())):
+            raise SweepFailed(f"Cannot cancel {what} from here: stop it on the machine where it was started.")
+        process.terminate()
+        return f"Cancelled {what} (process {process.pid})."
+    scheduler = SCHEDULERS[order.scheduler]
+    ids = list(dict.fromkeys(job.id for job in scheduler.jobs() if job.name.startswith(launch.job_name)))
+    if not launch.outcome():
+        launch.finish(1, "It was cancelled.")
+    if ids:
+        try:
+            scheduler.cancel(ids)
+        except SweepFailed:  # a job may have ended meanwhile
+            if any(job.id in ids and not job.state.startswith("d") for job in scheduler.jobs()):
+                raise
+    return f"Cancelled {what} (jobs {', '.join(ids) or 'already gone'})."
