@@ -27,8 +27,8 @@ def score(value: float | None, column: str, sign: str = "") -> str:
     return number(value, f"{sign}.4f")
 
 
-def with_error(mean: float | None, error: float | None, column: str) -> str:
-    return score(mean, column) + (f" ± {score(error, column)}" if error is not None else "")
+def with_error(mean: float | None, error: float | None, column: str, sign: str = "") -> str:
+    return score(mean, column, sign) + (f" ± {score(error, column)}" if error is not None else "")
 
 
 def bounds(interval: Interval | None, metric: Metric) -> str:

@@ -8,7 +8,7 @@ that simultaneous intervals reach.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from math import log, sqrt
+from math import inf, log, sqrt
 
 import numpy as np
 from scipy.special import stdtrit
@@ -24,14 +24,15 @@ class Interval:
     half_width: float
     detectable: float  # the true value that would be told from zero with probability POWER
     seed_share: float  # of the squared half-width; the rest is due to the test examples
+    limit: float = inf  # the true value cannot be further from zero
 
     @property
     def low(self) -> float:
-        return self.value - self.half_width
+        return max(self.value - self.half_width, -self.limit)
 
     @property
     def high(self) -> float:
-        return self.value + self.half_width
+        return min(self.value + self.half_width, self.limit)
 
     @property
     def excludes_zero(self) -> bool:
@@ -70,7 +71,8 @@ class Estimate:
         error = sqrt(max(self.seed_variance - self.overlap, 0.0) + self.example_variance)
         detectable = half_width + stdtrit(self.seed_freedom, POWER) * error
         share = seeds / half_width**2 if half_width else 0.0
-        return Interval(self.value, float(half_width), float(detectable), float(share))
+        limit = 1.0 if self.yes_or_no else inf
+        return Interval(self.value, float(half_width), min(float(detectable), limit), float(share), limit)
 
 
 def estimate(scores: np.ndarray, weights: np.ndarray, runs: Iterable[tuple[int, int]]) -> Estimate | None:

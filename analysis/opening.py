@@ -25,9 +25,13 @@ class Opening:
 def opening(findings: Findings) -> Opening:
     study = findings.study
     judged = [comparison for comparison in findings.primary if comparison.interval]
-    controls = dict.fromkeys(comparison.question.control for comparison in judged)
-    sentences = [_against(study, control, judged) for control in controls] + _power(judged)
-    return Opening(*_answer(findings), sentences, _caveats(findings) if judged else [], _warnings(study))
+    alike = defaultdict(list)
+    for control in dict.fromkeys(comparison.question.control for comparison in judged):
+        alike[_outcome(study, control, judged)].append(f"`{control}`")
+    sentences = [f"Against {listing(controls)}, {outcome}." for outcome, controls in alike.items()]
+    return Opening(
+        *_answer(findings), sentences + _power(judged), _caveats(findings) if judged else [], _warnings(study)
+    )
 
 
 def names(study: Study, variants: Iterable[Variant]) -> str:
@@ -75,7 +79,7 @@ def _answer(findings: Findings) -> tuple[str, str]:
     return "Not shown.", "No quantum head was shown to beat all its controls, but a gain is not ruled out."
 
 
-def _against(study: Study, control: str, judged: list[Comparison]) -> str:
+def _outcome(study: Study, control: str, judged: list[Comparison]) -> str:
     own = [comparison for comparison in judged if comparison.question.control == control]
     variants = dict.fromkeys(comparison.question.variant for comparison in own)
     counted = max(Counter(variant.head for variant in variants).values()) > MOST_NAMED
@@ -91,14 +95,14 @@ def _against(study: Study, control: str, judged: list[Comparison]) -> str:
             return f"{next(iter(groups))} for every head compared"
         return "; ".join(f"{verdict} for {names(study, group)}" for verdict, group in groups.items())
 
-    start = f"Against `{control}`,"
+    start = ""
     if counted:
         heads = listing(dict.fromkeys(f"`{variant.head}`" for variant in variants))
-        start += f" over {len(variants)} settings of {heads},"
+        start = f"over {len(variants)} settings of {heads}, "
     accuracy, loss = map(outcome, METRICS)
     if accuracy == loss:
-        return f"{start} accuracy and loss are {accuracy}."
-    return f"{start} accuracy is {accuracy}. Loss is {loss}."
+        return f"{start}accuracy and loss are {accuracy}"
+    return f"{start}accuracy is {accuracy}. Loss is {loss}"
 
 
 def _power(judged: list[Comparison]) -> list[str]:
@@ -108,12 +112,15 @@ def _power(judged: list[Comparison]) -> list[str]:
         detectable = [c.interval.detectable for c in open_ones if c.metric == metric and c.interval]
         if detectable:
             least, most = amount(min(detectable), metric), amount(max(detectable), metric)
-            sizes.append(most if least == most else f"{least.split()[0]} to {most}")
+            if metric == ACCURACY and max(detectable) >= 1:
+                sizes.append(f"{least} at best" if min(detectable) < 1 else "no difference of accuracy")
+            else:
+                sizes.append(most if least == most else f"{least.split()[0]} to {most}")
     if not sizes:
         return []
     ((cure, _),) = Counter(comparison.would_help for comparison in open_ones).most_common(1)
     return [
-        f"Where it is inconclusive, the study could have detected {' or '.join(sizes)}; "
+        f"Where it is inconclusive, the study could have detected {', and '.join(sizes)}; "
         f"{cure} would help most."
     ]
 
@@ -140,9 +147,10 @@ def _caveats(findings: Findings) -> list[str]:
             f"Runs of `{control}` collapsed to one class at width {ranges(widths)}, which earns no head a "
             f"“better”." + (f" Over the other widths, {'; '.join(changes)}." if changes else "")
         )
+    causes = defaultdict(list)
     for cause in dict.fromkeys(c.obstacle for c in primary if c.obstacle):
-        lacking = [c.question.variant for c in primary if c.obstacle == cause]
-        caveats.append(f"Not enough data for a verdict on {names(study, lacking)}: {cause}.")
+        causes[names(study, [c.question.variant for c in primary if c.obstacle == cause])].append(cause)
+    caveats += [f"Not enough data for a verdict on {heads}: {listing(why)}." for heads, why in causes.items()]
     if lone := sorted({qubits for c in primary for qubits in c.lone_widths}):
         partial = names(study, [c.question.variant for c in primary if c.lone_widths])
         caveats.append(f"Cells of {partial} that have one seed (width {ranges(lone)}) are left out here.")

@@ -35,9 +35,7 @@ def _baselines(findings: Findings) -> str:
     else:
         text += ". The `linear` baseline has no runs."
     if collapsed := int(findings.study.runs["collapsed"].sum()):
-        text += (
-            f" {count(collapsed, 'run')} collapsed, predicting one class throughout; the means include them."
-        )
+        text += f" The means include {count(collapsed, 'collapsed run')} (one class predicted throughout)."
     if len(findings.study.heads) > 1 and findings.primary and not findings.shared:
         text += " No width is shared by all heads."
     return text
@@ -70,7 +68,10 @@ def _trends(findings: Findings) -> str:
             for (trend, holds), variants in found.items()
         ]
     return " ".join(
-        [*sentences, f"No {'other ' * bool(sentences)}trend of loss or accuracy with the width is shown."]
+        [
+            *sentences,
+            f"No {'other ' * bool(sentences)}trend of loss or accuracy with the width is established.",
+        ]
     )
 
 

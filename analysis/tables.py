@@ -54,8 +54,8 @@ def _comparisons(findings: Findings) -> dict[str, Table]:
     }
 
 
-def _scored(column: str) -> Callable[[Group], str]:
-    return lambda group: with_error(group.mean[column], group.se[column], column)
+def _scored(column: str, sign: str = "") -> Callable[[Group], str]:
+    return lambda group: with_error(group.mean[column], group.se[column], column, sign)
 
 
 def _cell_note(cell: Group) -> str:
@@ -83,8 +83,8 @@ def _means(findings: Findings) -> dict[str, Table]:
     validation = {"validation, %": lambda group: score(group.mean["kept_accuracy"], ACCURACY.column)}
     moved = {
         "angles moved, rad": _scored("angle_shift"),
-        "reset: accuracy, points": _scored("reset_accuracy"),
-        "reset: loss": _scored("reset_loss"),
+        "reset: accuracy, points": _scored("reset_accuracy", "+"),
+        "reset: loss": _scored("reset_loss", "+"),
     }
     return {
         "overall": tabulate(
@@ -160,7 +160,7 @@ def _trends(findings: Findings) -> dict[str, Table]:
     return {
         "fits": tabulate(caption, [fit for fit in findings.fits if fit.subset == ALL_RUNS], fits),
         "fits-subsets": tabulate(
-            "The same lines without collapsed runs, and without widths past 18.",
+            "The same lines over some of the runs, for the heads that have others.",
             [fit for fit in findings.fits if fit.subset != ALL_RUNS],
             fits,
         ),

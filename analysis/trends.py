@@ -19,7 +19,7 @@ ALL_RUNS = "all runs"
 INTACT = "not collapsed"
 NARROW = f"up to {THESIS_WIDTH} qubits"
 NARROW_INTACT = f"{NARROW}, {INTACT}"
-NO_TREND = "none shown"
+NO_TREND = "not established"
 NO_CROSSOVER = "none supported"
 
 _IS_NARROW = pl.col("qubits") <= THESIS_WIDTH

@@ -156,7 +156,7 @@ def _repeated(pairs: Pairs) -> Pairs:
 
 def _weigh(study: Study, question: Question, pairs: Pairs) -> list[_Evidence]:
     if not pairs:
-        cause = "shares no width and seed with it" if question.against else "has no runs"
+        cause = "has no run at the same width and seed" if question.against else "has no runs"
         return [_Evidence(question, m, [], None, None, f"{question.control} {cause}") for m in METRICS]
     gaps = {metric: differences(study, question, metric, pairs) for metric in METRICS}
     collapsed = study.runs["collapsed"].to_numpy()

@@ -84,8 +84,9 @@ def _marks(findings: Findings, variant: Variant, metric: Metric) -> dict[str, tu
         x, y = findings.published.points(variant, metric)
         ours = np.isin(x, variant.widths)
         marks["published"] = x[ours], y[ours]
-    if (linear := findings.study.counterpart(variant, "linear")) and len(variant.widths) > 1:
-        marks["linear head"] = span[[0, -1]], [linear.runs[metric.column].mean()] * 2
+    if linear := findings.study.counterpart(variant, "linear"):
+        _, widths = _with_widths(findings)
+        marks["linear head"] = [min(widths) - 0.2, max(widths) + 0.2], [linear.runs[metric.column].mean()] * 2
     return {name: (x, scale(metric) * np.asarray(y, float)) for name, (x, y) in marks.items()}
 
 

@@ -137,7 +137,7 @@ def test_a_difference_at_the_margin_is_rarely_called_equivalent(design, examples
 def test_flat_scores_rarely_show_a_trend_or_a_crossover(design, noise):
     sloped, crossed = [], []
     for study in studies(how_many(1156), design, 1156, NOISES[noise]):
-        sloped.append(any(fit.trend != "none shown" for fit in trends.fits(study)))
+        sloped.append(any(fit.trend != "not established" for fit in trends.fits(study)))
         crossed.append(any(found.qubits for found in trends.crossovers(study, primary_questions(study))))
     assert_rare(f"false trend, {design}, {noise}", sloped)
     assert_rare(f"false crossover, {design}, {noise}", crossed)

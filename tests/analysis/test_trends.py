@@ -51,7 +51,7 @@ def test_a_slope_that_only_these_seeds_share_is_no_trend():
     )
     fit = fits_of(findings_of(study), "ry", LOSS)[ALL_RUNS]
     assert fit.line.p_value < 0.001
-    assert fit.trend == "none shown"
+    assert fit.trend == "not established"
 
 
 def test_a_planted_crossover_is_found():
