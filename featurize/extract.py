@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -18,10 +19,11 @@ from qtlbench.featurize.console import Advance, progress, say, unobserved
 from qtlbench.featurize.errors import FeatureError, FeaturesMissing
 from qtlbench.featurize.files import OUTPUT_MARK, Fingerprint, short_hash
 from qtlbench.featurize.manifest import FeatureSet, find_features, last_features, save_manifest
+from qtlbench.featurize.pictures import check_pictures
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 from qtlbench.featurize.shards import FORMAT_VERSION, is_intact, save_shard, shard_facts, shard_path
 from qtlbench.featurize.sources import read_source
-from qtlbench.featurize.splits import Dealt, Row, deal
+from qtlbench.featurize.splits import OPTIMISTIC, Dealt, Row, deal
 
 # An interruption costs at most one shard, and memory holds the tokens of one.
 SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000}
@@ -46,6 +48,8 @@ def make_features(
 ) -> FeatureSet:
     if features := up_to_date(data, backbone, out, sources):
         say(f"The features of {features.provenance['data']} are up to date in {features.folder}")
+        if features.optimistic:
+            say(f"  {OPTIMISTIC}")
         return features
     extraction = prepare(data, backbone, out, sources)
     if missing := extraction.missing_shards():
@@ -77,12 +81,19 @@ def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: 
     root.mkdir(parents=True, exist_ok=True)
     (root / OUTPUT_MARK).touch()
     name = data.path.name if data.path else data.source
-    with progress(f"Reading {name}"):
-        # Taken first, so that an edit made while we read is noticed next time.
-        local = {"data": data.path or publishers_folder(data.source, sources), "backbone": backbone.path}
-        fingerprints = {role: Fingerprint.of(path) for role, path in local.items() if path and path.exists()}
-        corpus = read_source(data, backbone.model == "none", sources, root / "downloads")
-        dealt = deal(corpus, data)
+    local = {"data": data.path or publishers_folder(data.source, sources), "backbone": backbone.path}
+    try:
+        with progress(f"Reading {name}"):
+            # Taken first, so that an edit made while we read is noticed next time.
+            fingerprints = {
+                role: Fingerprint.of(path) for role, path in local.items() if path and path.exists()
+            }
+            corpus = read_source(data, backbone.model == "none", sources, root / "downloads")
+            dealt = deal(corpus, data)
+    except (PermissionError, FileNotFoundError) as error:
+        raise FeatureError(f"Could not open {error.filename}: {error.strerror}.") from error
+    if corpus.inputs == "image":
+        check_pictures([cast(Path, row.example.content) for rows in dealt.rows.values() for row in rows])
     pinned = fetch_backbone(_as_last_time(data, backbone, out), corpus.inputs, fingerprints.get("backbone"))
     key = _key(dealt, pinned)
     size = SHARD_ROWS[corpus.inputs]

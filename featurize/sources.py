@@ -25,13 +25,10 @@ def read_source(data: DataSettings, vectors: bool, sources: Path | None, downloa
     inputs: Inputs = "vector" if vectors else "pair" if len(data.text) == 2 else "text"
     if data.path is None:
         return read_hub(data, inputs, downloads)
-    try:
-        if not data.text and not vectors and holds_images(data.path):
-            return read_image_folder(data.path)
-        files = table_files(data.path)
-        corpus = read_tables([(split, open_table(file, data)) for file, split in files.items()], data, inputs)
-    except PermissionError as error:
-        raise FeatureError(f"Could not read {error.filename}: {error.strerror}.") from error
+    if not data.text and not vectors and holds_images(data.path):
+        return read_image_folder(data.path)
+    files = table_files(data.path)
+    corpus = read_tables([(split, open_table(file, data)) for file, split in files.items()], data, inputs)
     if data.path.is_dir():
         roles = some((f"{file.name} ({split or 'to be split'})" for file, split in files.items()), 8)
         corpus.notes.append(f"The files are {roles}.")

@@ -15,6 +15,8 @@ from qtlbench.featurize.examples import Corpus, Example, digests
 from qtlbench.featurize.labels import label_key, name_classes, no_labels
 from qtlbench.featurize.settings import SPLITS, DataSettings
 
+OPTIMISTIC = "The epoch is chosen on the test split, as published, so these figures are optimistic."
+
 
 class Row(NamedTuple):
     example: Example
@@ -43,10 +45,7 @@ def dropped(places: list[str], why: str) -> list[str]:
 def deal(corpus: Corpus, data: DataSettings) -> Dealt:
     dealt = _labelled(corpus, data)
     if corpus.optimistic:
-        dealt.notes.append(
-            "The epoch is chosen on the test split, as in the published protocol, "
-            "so these figures are optimistic."
-        )
+        dealt.notes.append(OPTIMISTIC)
     _separate(dealt, corpus.published)
     _check_classes(dealt)
     fractions = {"test": data.test_fraction, "validation": data.validation_fraction}

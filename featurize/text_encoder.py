@@ -1,5 +1,7 @@
 """Texts or pairs of texts through a frozen Hugging Face encoder."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from qtlbench.featurize.shortcuts import finish_first_token_only
 # Tokens a batch. A CPU is fastest while a batch stays in its cache; a GPU wants many more.
 _CPU_TOKENS, _GPU_TOKENS = 2048, 16384
 _UNSTATED_LENGTH = 512
+_TOKENISED_AT_ONCE = 128
 
 
 class TextEncoder:
@@ -26,10 +29,15 @@ class TextEncoder:
             raise FeatureError(f"{settings.model} does not read text. Name a text encoder in backbone.model.")
         if settings.pooling != "mean":
             finish_first_token_only(self.network)
-        self.tokenizer = load_part("AutoTokenizer", folder, settings)
+        self.tokenizer = load_part("AutoTokenizer", folder, settings, truncation_side="right")
         # Without its files, transformers builds a tokenizer to which every word is unknown.
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids) + 1:
             raise FeatureError(f"{settings.model} has no vocabulary. Save its tokenizer beside the weights.")
+        causal = any(getattr(module, "is_causal", False) for module in self.network.modules())
+        if causal and settings.pooling == "cls":
+            raise FeatureError(
+                f'The first token of {settings.model} sees only itself. Set backbone.pooling to "mean".'
+            )
         self.max_length = self._max_length()
         self.device = next(self.network.parameters()).device
 
@@ -63,13 +71,26 @@ class TextEncoder:
         return asked or min(limits, default=_UNSTATED_LENGTH)
 
     def _tokenise(self, contents: Sequence[tuple[str, ...]]) -> tuple[dict[str, list[list[int]]], int]:
-        columns = [list(column) for column in zip(*contents, strict=True)]
-        tokens = self.tokenizer(
-            *columns, truncation=True, max_length=self.max_length, return_attention_mask=False
-        )
-        if tokens.encodings:
-            return dict(tokens), sum(bool(encoding.overflowing) for encoding in tokens.encodings)
-        return dict(tokens), sum(len(ids) == self.max_length for ids in tokens["input_ids"])
+        # The tokenizer keeps what it cuts off, and for a pair every combination of the cut-off pieces. So
+        # it gets a few rows at a time, and no more words than are sure to fill the model twice.
+        enough = re.compile(rf"(?:\s*+\S{{1,100}}+){{{2 * self.max_length}}}")
+        tokens: dict[str, list[list[int]]] = defaultdict(list)
+        truncated = 0
+        for start in range(0, len(contents), _TOKENISED_AT_ONCE):
+            columns = [
+                [found[0] if (found := enough.match(text)) else text for text in column]
+                for column in zip(*contents[start : start + _TOKENISED_AT_ONCE], strict=True)
+            ]
+            part = self.tokenizer(
+                *columns, truncation=True, max_length=self.max_length, return_attention_mask=False
+            )
+            for name, rows in part.items():
+                tokens[name] += rows
+            if part.encodings:
+                truncated += sum(bool(encoding.overflowing) for encoding in part.encodings)
+            else:  # a tokenizer in Python does not tell
+                truncated += sum(len(ids) == self.max_length for ids in part["input_ids"])
+        return tokens, truncated
 
     def _forward(self, tokens: dict[str, list[list[int]]]) -> torch.Tensor:
         lengths = np.array([len(ids) for ids in tokens["input_ids"]])

@@ -31,7 +31,7 @@ def read_vectors(table: Table, column: Column) -> np.ndarray:
             vectors = np.empty((len(cells), len(vector)), np.float32)
         if len(vector) != vectors.shape[1]:
             raise FeatureError(
-                f"{table.place(row)}: the vector has {len(vector)} numbers, "
+                f"{table.place(row)}: the vector has length {len(vector)}, "
                 f"and the first has {vectors.shape[1]}."
             )
         with np.errstate(over="ignore"):

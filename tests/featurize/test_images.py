@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file
+from torchvision import models, transforms
+
+from qtlbench.featurize.backbones import fetch_backbone, load_encoder
+from qtlbench.featurize.errors import FeatureError
+from qtlbench.featurize.extract import make_features
+from qtlbench.featurize.fresh import encode_new
+from qtlbench.featurize.manifest import find_features
+from qtlbench.featurize.pictures import open_picture
+from qtlbench.featurize.settings import BackboneSettings, DataSettings
+
+SMALL_RESNET = BackboneSettings(model="resnet18", image_size=32)
+PIXELS = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
+
+
+def test_resnet18_follows_the_imagenet_recipe(tmp_path, save_pictures):
+    paths = sorted(save_pictures(tmp_path, "a", count=2).rglob("*.png"))
+    backbone = fetch_backbone(BackboneSettings(model="resnet18"), "image")
+    network = models.resnet18().eval()
+    network.load_state_dict(load_file(backbone.folder / "model.safetensors"))
+    network.fc = torch.nn.Identity()
+    normalise = transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    recipe = transforms.Compose(
+        [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor(), normalise]
+    )
+    expected = torch.cat([network(recipe(Image.open(path))[None]) for path in paths]).detach()
+    np.testing.assert_allclose(load_encoder(backbone).encode(paths)[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["vit", "resnet"])
+def test_hugging_face_image_encoders(tmp_path, save_pictures, kind):
+    paths = sorted(save_pictures(tmp_path, "a", count=18).rglob("*.png"))  # more than one batch
+    if kind == "vit":
+        config = transformers.ViTConfig(
+            hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=32
+        )
+    else:
+        config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1])
+    network = transformers.AutoModelForImageClassification.from_config(config).eval()
+    processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
+    network.save_pretrained(tmp_path / "model")
+    processor.save_pretrained(tmp_path / "model")
+
+    def encode(pooling, inputs="image"):
+        settings = BackboneSettings(model=str(tmp_path / "model"), pooling=pooling)
+        return load_encoder(fetch_backbone(settings, inputs)).encode(paths)[0]
+
+    output = network.base_model(**processor(list(map(Image.open, paths)), return_tensors="pt"))
+    expected = output.last_hidden_state[:, 0] if kind == "vit" else output.pooler_output.flatten(1)
+    np.testing.assert_allclose(encode("cls" if kind == "vit" else "mean"), expected.detach(), atol=1e-5)
+    with pytest.raises(FeatureError, match=r"no trained pooler|no class token"):
+        encode("pooler" if kind == "vit" else "cls")
+    with pytest.raises(FeatureError, match="does not read text"):
+        encode("mean", "text")
+
+
+def test_pictures_are_decoded_as_a_viewer_shows_them(tmp_path):
+    def reread(picture, name, **options):
+        picture.save(tmp_path / name, **options)
+        return np.asarray(open_picture(tmp_path / name))
+
+    colour, grey = Image.fromarray(PIXELS), PIXELS[..., 0]
+    turned = Image.Exif()
+    turned[0x0112] = 6  # to be shown a quarter turn clockwise
+    np.testing.assert_array_equal(reread(colour.rotate(90, expand=True), "a.png", exif=turned), PIXELS)
+    np.testing.assert_array_equal(reread(colour.convert("CMYK"), "a.tiff"), PIXELS)
+    np.testing.assert_array_equal(reread(colour.convert("RGBA"), "b.png"), PIXELS)
+    for levels in (grey, grey.astype(np.uint16) * 257):
+        np.testing.assert_array_equal(reread(Image.fromarray(levels), "c.png"), np.dstack([grey] * 3))
+    assert (reread(Image.fromarray(np.dstack([PIXELS, 0 * grey])), "d.png") == 255).all()
+    assert (reread(Image.new("P", (4, 4)), "e.gif", transparency=0) == 255).all()
+
+
+@pytest.mark.parametrize("name", ["val", "valid", "dev", "Validation"])
+def test_split_folders(tmp_path, save_pictures, dealt_from, name):
+    save_pictures(tmp_path, "train/cat", "train/dog", f"{name}/Cat", f"{name}/dog")
+    dealt = dealt_from(tmp_path)
+    assert (dealt.classes, dealt.counts("validation")) == (["Cat", "dog"], [4, 4])
+    assert all(row.example.id.startswith("train/") for row in dealt.rows["test"])
+
+
+def test_clutter_is_no_class_and_a_train_may_be_one(tmp_path, save_pictures, dealt_from):
+    save_pictures(tmp_path, "car", "train", ".ipynb_checkpoints", "__MACOSX/car")
+    for name in (".DS_Store", "car/._0.png", "car/Thumbs.db", "car/notes.txt"):
+        (tmp_path / name).write_text("clutter")
+    (tmp_path / "car/0.png").rename(tmp_path / "car/0.PNG")
+    (tmp_path / "car/loop").symlink_to(tmp_path)
+    dealt = dealt_from(tmp_path)
+    assert (dealt.classes, sum(map(len, dealt.rows.values()))) == (["car", "train"], 8)
+    assert "Passed over what is not an image in a class's folder: car/notes.txt." in dealt.notes
+
+
+@pytest.mark.parametrize("inside", ["data", "."])
+def test_outputs_inside_the_image_folder_are_no_class(tmp_path, save_pictures, dealt_from, inside):
+    data = DataSettings(source=str(save_pictures(tmp_path, "cat", "dog")))
+    features = make_features(data, SMALL_RESNET, tmp_path / inside)
+    save_pictures(tmp_path / inside, "reports/study/figures")
+    assert find_features(data, SMALL_RESNET, tmp_path / inside) == features
+    assert dealt_from(tmp_path).classes == ["cat", "dog"]
+
+
+def test_broken_images_are_named_together(tmp_path, save_pictures):
+    broken = save_pictures(tmp_path / "pets", "cat", "dog") / "dog/2.png"
+    Image.open(broken).save(tmp_path / "whole.jpg")
+    (tmp_path / "pets/cat/cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:-200])
+    for content in (broken.read_bytes()[:900], b"<html>Not found</html>", b""):
+        broken.write_bytes(content)
+        with pytest.raises(FeatureError, match=r"(?s)(?=.*cat/cut\.jpg)(?=.*dog/2\.png).*these 2 images"):
+            make_features(DataSettings(source=str(tmp_path / "pets")), SMALL_RESNET, tmp_path / "out")
+
+
+def test_unusable_folders_are_refused(tmp_path, save_pictures, dealt_from):
+    with pytest.raises(FeatureError, match="only one class"):
+        dealt_from(save_pictures(tmp_path / "one", "cat"))
+    with pytest.raises(FeatureError, match="no images in subfolders"):
+        dealt_from(tmp_path / "one/cat")
+    (save_pictures(tmp_path / "two", "train/cat", "train/dog") / "test").mkdir()
+    with pytest.raises(FeatureError, match="test is empty"):
+        dealt_from(tmp_path / "two")
+    with pytest.raises(FeatureError, match="beside them, images in extra"):
+        dealt_from(save_pictures(tmp_path / "two", "extra"))
+
+
+def test_new_images_get_the_stored_vectors(tmp_path, save_pictures):
+    folder = save_pictures(tmp_path / "pets", "cat", "dog")
+    features = make_features(DataSettings(source=str(folder)), SMALL_RESNET, tmp_path / "out")
+    names, stored = features.ids("test"), features.read("test")[0]
+    ids, vectors = encode_new(features, folder)
+    np.testing.assert_allclose(vectors[[ids.index(name) for name in names]], stored, atol=1e-4)
+    np.testing.assert_allclose(encode_new(features, folder / names[0])[1], stored[:1], atol=1e-4)
+
+
+def test_the_demos_digits_need_no_download_and_can_be_told_apart(tmp_path):
+    data = DataSettings(source="digits", classes=[0, 1, 7], limit=150)
+    features = make_features(data, BackboneSettings(model="resnet18"), tmp_path)
+    (train, labels), (test, truth) = features.read("train"), features.read("test")
+    nearest = np.linalg.norm(test[:, None] - train, axis=2).argmin(1)
+    assert (labels[nearest] == truth).mean() > 0.9
+    assert features.provenance["image_size"] == "64"

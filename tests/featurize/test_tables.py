@@ -1,0 +1,210 @@
+"""A file as people save it gives the clean file's examples, or a message that names the place."""
+
+import csv
+import io
+import json
+
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from qtlbench.featurize.errors import FeatureError
+from qtlbench.featurize.formats import open_table
+from qtlbench.featurize.settings import DataSettings
+
+TEXTS = ["A café, très bon", 'it is "fine"', "two\nlines", "£5; too much", "'tis the season", "a | b", "c\\d"]
+ROWS = [("NA", "bad"), *((f"{TEXTS[n % 7]} {n}", ["bad", "good"][n // 2 % 2]) for n in range(23))]
+HEADER = ("text", "label")
+NAMED = {"text": "text", "label": "label"}
+
+
+def as_csv(rows, **dialect):
+    file = io.StringIO()
+    csv.writer(file, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return file.getvalue()
+
+
+def examples(dealt):
+    rows = sorted((row for rows in dealt.rows.values() for row in rows), key=lambda row: int(row.example.id))
+    return [(*row.example.content, dealt.classes[row.label]) for row in rows]
+
+
+@pytest.fixture
+def read(tmp_path, dealt_from):
+    def write_and_read(content, name="data.csv", **settings):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return dealt_from(tmp_path / name, **NAMED | settings)
+
+    return write_and_read
+
+
+CLEAN = as_csv([HEADER, *ROWS])
+SAME_AS_CLEAN = {
+    "clean": CLEAN,
+    "semicolons": as_csv([HEADER, *ROWS], delimiter=";"),
+    "tabs": as_csv([HEADER, *ROWS], delimiter="\t"),
+    "bars": as_csv([HEADER, *ROWS], delimiter="|"),
+    "all quoted": as_csv([HEADER, *ROWS], quoting=csv.QUOTE_ALL),
+    "single quotes": as_csv([HEADER, *ROWS], quotechar="'"),
+    "backslashes": as_csv([HEADER, *ROWS], quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
+    "spaces after commas": as_csv([HEADER, *ROWS], quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "title": "Reviews, spring\nby the shop\n\n" + CLEAN,
+    "excel's hint": "sep=;\n" + as_csv([HEADER, *ROWS], delimiter=";"),
+    "empty rows": as_csv([HEADER, (), *ROWS[:5], ("", ""), *ROWS[5:], ()]),
+    "empty columns": as_csv([(*row, "", "") for row in [HEADER, *ROWS]]),
+    "header twice": as_csv([HEADER, *ROWS[:9], HEADER, *ROWS[9:]]),
+    "header in capitals": as_csv([(" Text", "LABEL "), *ROWS]),
+    "label spellings": as_csv([HEADER, ("NA", " BAD "), *ROWS[1:]]),
+    "padding with nul": CLEAN.replace("NA,", "NA\0\0,"),
+}
+
+
+@pytest.mark.parametrize("form", SAME_AS_CLEAN)
+def test_messy_csv_gives_the_clean_rows(read, form):
+    assert examples(read(SAME_AS_CLEAN[form])) == ROWS
+
+
+@pytest.mark.parametrize("top", ["", "text;label\n", "Reviews\n\n", "Reviews;2024\ntext;label\n"])
+def test_positions_work_with_or_without_a_header(read, top):
+    assert examples(read(top + as_csv(ROWS, delimiter=";"), name="data", text=0, label=1)) == ROWS
+
+
+def test_other_formats_give_the_same_rows(read, tmp_path, dealt_from):
+    objects = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+    assert examples(read("\n\n".join(map(json.dumps, objects)), "data.jsonl")) == ROWS
+    assert examples(read(json.dumps(objects, indent=2), "data.json")) == ROWS
+    pl.DataFrame(objects).write_parquet(tmp_path / "data[1].parquet")
+    assert examples(dealt_from(tmp_path / "data[1].parquet", **NAMED)) == ROWS
+
+
+def test_workbook_with_a_title_and_other_sheets(tmp_path, dealt_from):
+    def save(*data_sheets):
+        with xlsxwriter.Workbook(tmp_path / "data.xlsx") as book:
+            book.add_worksheet("About").write(0, 0, "Collected in spring")
+            for name in data_sheets:
+                sheet = book.add_worksheet(name)
+                for number, row in enumerate([("Reviews",), (), HEADER, *ROWS, ("no label",)], 1):
+                    sheet.write_row(number, 0, row)
+        return tmp_path / "data.xlsx"
+
+    dealt = dealt_from(save("2024"), **NAMED)
+    assert examples(dealt) == ROWS
+    assert "Dropped 1 row without a label: data.xlsx row 29." in dealt.notes
+    with pytest.raises(FeatureError, match=r"data\.sheet to one of '2024', '2025'"):
+        dealt_from(save("2024", "2025"), **NAMED)
+    assert examples(dealt_from(tmp_path / "data.xlsx", sheet="2025", **NAMED)) == ROWS
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.lists(st.text("ab ,;\t|\"'\\\né", min_size=1).map(lambda text: f"{text}z".strip()), min_size=1),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_well_formed_csv_is_read_exactly(tmp_path, texts, separator, quoting):
+    path = tmp_path / "data.csv"
+    path.write_text(as_csv([HEADER, *((text, "x") for text in texts)], delimiter=separator, quoting=quoting))
+    assert open_table(path, DataSettings(source=str(path), **NAMED)).cells("text", "text") == texts
+
+
+def plain_rows(*texts):
+    rows = [
+        (text, ["bad", "good"][n % 2]) for n, text in enumerate([*texts, *map("row {}".format, range(10))])
+    ]
+    return rows, "label\ttext\n" + "".join(f"{label}\t{text}\n" for text, label in rows)
+
+
+def test_stray_quotes_stay_in_the_text(read):
+    rows, content = plain_rows('"Hello, he said', "fine", '"Wow" indeed', '"whole"')
+    assert examples(read(content)) == rows
+
+
+def test_stray_quotes_that_pair_up_are_not_merged_silently(read):
+    rows, content = plain_rows('"Hello', "fine", 'a screen of 5"')
+    with pytest.raises(FeatureError, match="lines 2 to 4 look like separate rows"):
+        read(content)
+    assert examples(read(content, quote="")) == rows
+
+
+def test_text_that_spills_from_the_last_column_is_joined(read):
+    dealt = read("label,text,,\nbad,one, two,three\n" + as_csv((b, a, "", "") for a, b in ROWS))
+    assert examples(dealt) == [("one, two,three", "bad"), *ROWS]
+    assert any("spilt" in note and "line 2" in note for note in dealt.notes)
+
+
+def test_dropped_rows_are_reported_with_their_lines(read):
+    rows = "".join(f"text {n},{n % 2}.0\n" for n in range(12))
+    dealt = read("text,label\n ,1\nno label,\nfrom R,NA\nwhole,1\n" + rows)
+    assert dealt.classes == ["0", "1"]
+    assert "Dropped 1 row with an empty text: data.csv line 2." in dealt.notes
+    assert "Dropped 2 rows without a label: data.csv line 3, data.csv line 4." in dealt.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "changes", "message"),
+    [
+        ("", {}, "is empty"),
+        ("text,label\n", {}, "has no rows"),
+        (CLEAN, {"label": "lable"}, "Did you mean 'label'"),
+        (CLEAN, {"label": None}, r"Set data\.label"),
+        (CLEAN, {"label": 0}, "same column"),
+        (CLEAN, {"text": 5}, "only the columns 0 to 1"),
+        (CLEAN, {"encoding": "ascii"}, "is not text in ascii"),
+        (as_csv(ROWS), {}, "If it has no header, give positions"),
+        ("text,label,label\na,b,c\n", {}, "2 columns named 'label'"),
+        (CLEAN + 'an "open, quote,bad\n', {}, "line 29 has more cells"),
+        (CLEAN + '"never closed,bad\nnext,good\n', {}, "line 29: a cell opens with"),
+        (CLEAN + "a typo,godo\n", {}, r"'godo' \(data.csv line 29\)"),
+        (CLEAN.replace("good", "Bad"), {}, "only one class"),
+        ("text,label,fold\na,x,train\nb,y,tset\n", {"split": "fold"}, "line 3: the split is 'tset'"),
+        ('{"text": "a", "label": 1}\n{"text": ', {"name": "a.jsonl"}, "line 2 is not valid JSON"),
+        ('{"text": ["a"], "label": 1}', {"name": "a.jsonl"}, "must be one value"),
+        (CLEAN, {"name": "a.parquet"}, "not Parquet"),
+        (CLEAN, {"name": "a.xlsx"}, "not a workbook"),
+        (CLEAN, {"name": "a.csv.gz"}, "Unpack it"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_bad_files_name_the_cause(read, content, changes, message):
+    with pytest.raises(FeatureError, match=message):
+        read(content, **changes)
+
+
+def test_a_file_for_each_split(tmp_path, dealt_from):
+    for name, rows in {"my_train.csv": ROWS[:12], "Dev.csv": ROWS[12:18], "test.csv": ROWS[18:]}.items():
+        (tmp_path / name).write_text(as_csv([HEADER, *rows]))
+    dealt = dealt_from(tmp_path, **NAMED)
+    assert [row.example.content[0] for row in dealt.rows["validation"]] == [text for text, _ in ROWS[12:18]]
+    assert [len(rows) for rows in dealt.rows.values()] == [12, 6, 6]
+    (tmp_path / "test.csv").write_text("text,label\n")
+    with pytest.raises(FeatureError, match="test split is empty"):
+        dealt_from(tmp_path, **NAMED)
+
+
+def test_pairs_and_a_split_column(read):
+    folds = ["train", "Train", "VAL", "test"]
+    dealt = read(
+        as_csv(
+            [("a", "b", "label", "fold"), *((f"a{n}", f"b{n}", n // 4 % 2, folds[n % 4]) for n in range(16))]
+        ),
+        text=["b", 0],
+        split="fold",
+    )
+    assert [row.example.content for row in dealt.rows["test"]] == [(f"b{n}", f"a{n}") for n in (3, 7, 11, 15)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "label", "rows"),
+    [("SMSSpamCollection", 1, 0, 5574), ("spam.csv", "v2", "v1", 5572), ("spam.csv", 1, 0, 5572)],
+)
+def test_the_sms_files_give_their_counts(public_data, dealt_from, name, text, label, rows):
+    found = examples(dealt_from(public_data / "sms" / name, text=text, label=label))
+    assert (len(found), sum(label == "spam" for _, label in found)) == (rows, 747)
+    assert any("PO Box 5249, MK17 92H" in text for text, _ in found)  # spilt in spam.csv
+    assert any("£900" in text for text, _ in found)
