@@ -32,7 +32,11 @@ def write_data_files(findings: Findings, folder: Path) -> None:
     for name, rows in _tables(findings).items():
         if rows or name in _ALWAYS:
             table = pl.DataFrame(rows, None if rows else _ALWAYS[name], infer_schema_length=None)
-            _with_caveat(table, study).with_columns(_as_text(cs.string())).write_csv(folder / f"{name}.csv")
+            (folder / f"{name}.csv").write_text(csv_text(_with_caveat(table, study)), encoding="utf-8")
+
+
+def csv_text(table: pl.DataFrame) -> str:
+    return table.with_columns(_as_text(cs.string())).write_csv()
 
 
 def _with_caveat(table: pl.DataFrame, study: Study) -> pl.DataFrame:
