@@ -10,12 +10,21 @@ from qtlbench.pipeline.stages import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.clusters.profile import Profile, check_reachable, cluster_named
+from qtlbench.sweeps.display import say
 from qtlbench.sweeps.launch import Order, foreground_launch
 from qtlbench.sweeps.session import Session
 
 
 def carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:
     """The exit status of these stages."""
+    try:
+        return _carry_out(wanted, studies, where)
+    except KeyboardInterrupt:
+        say("Stopped. The same command continues from what is stored.")
+        return 1
+
+
+def _carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:
     cluster, result = cluster_named(where.cluster), Result()
     if isinstance(cluster, Profile):
         from qtlbench.pipeline.jobs import Chain

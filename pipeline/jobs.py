@@ -73,7 +73,8 @@ class Chain:
                 self.result.fail(follow(launch), "")
             except KeyboardInterrupt:
                 say("The jobs go on; only the waiting has stopped.")
-                raise
+                self.result.fail(1, "")
+                return
 
     def _sweep_to_come(self, study: Study) -> Sweep:
         """The study's sweep, sized by the features that are queued if there are none yet."""

@@ -53,22 +53,29 @@ def _value(text: str) -> Any:
 
 def sections_of(raw: Document, overrides: Overrides, where: str) -> Document:
     """Every section, with its keys as we spell them. `grid` is always a list of blocks."""
-    for key, value in raw.items():
-        homes = [title for title, model in SECTIONS.items() if spelt(key) in model.model_fields]
-        if homes and not isinstance(value, dict):
-            raise StudyError(f"{where}: {key} belongs under a line [{homes[0]}].")
+    _check_placement(raw, None, where)
     given = table(raw, where, [*SECTIONS, "circuits"], "section")
     document: Document = {"circuits": given.get("circuits", {})}
     for title, model in SECTIONS.items():
         value = given.get(title, {})
         changes = {key: setting for (section, key), setting in overrides.items() if section == title}
         blocks = value if title == "grid" and isinstance(value, list) and value else [value]
+        for block in blocks:
+            _check_placement(block, title, where)
         blocks = [table(block, f"{where}: [{title}]", model.model_fields) for block in blocks]
         if title == "grid" and "heads" in changes:
             blocks = _keep_heads(blocks, head_names(changes.pop("heads")))
         changed = [block | changes for block in blocks]
         document[title] = changed if title == "grid" else changed[0]
     return document
+
+
+def _check_placement(values: Any, section: str | None, where: str) -> None:
+    """A right key in the wrong section is not a misspelling."""
+    for key in values if isinstance(values, dict) else ():
+        homes = [title for title, model in SECTIONS.items() if spelt(key) in model.model_fields]
+        if homes and section not in homes and (section, spelt(key)) != ("grid", "seed"):  # that is `seeds`
+            raise StudyError(f"{where}: {key} belongs under the line [{homes[0]}].")
 
 
 def head_names(value: Any) -> list[str]:

@@ -17,6 +17,7 @@ from qtlbench.heads.catalogue import HEADS, CustomCircuit
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.errors import unknown
 from qtlbench.heads.protocol import TrainingSettings
+from qtlbench.heads.simulators import check_name
 from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.overrides import Document, head_names, read_overrides, sections_of
@@ -129,10 +130,12 @@ def _cells(document: Document, base: Path, where: str) -> Cells:
             if head not in HEADS and head not in circuits:
                 raise StudyError(f"{where} {unknown('head', head, [*HEADS, *circuits])}")
         blocks.append(validated(GridBlock, values | {"heads": heads}, f"{where} [grid]"))
+    for block in blocks:
+        check_name(block.simulator)
     cells = expand(blocks, _protocols(document["training"], f"{where} [training]"), circuits)
     for spec in dict.fromkeys(cell.spec for cell in cells):
         if not spec.why_impossible(features=1):
-            choose_simulator(spec)  # refuses a misspelt simulator, and a circuit that none can hold
+            choose_simulator(spec)  # refuses a circuit that its simulator cannot hold
     return cells
 
 

@@ -13,6 +13,10 @@ _LOG_SECONDS = 30  # between lines of progress in a file
 Update = Callable[[float, str], None]  # the fraction done, and a description
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def say(message: str, style: str | None = None) -> None:
     with contextlib.suppress(OSError):  # a log on a full disk must not stop the work
         console.print(message, style=style)

@@ -12,8 +12,10 @@ from qtlbench.sweeps.machine import GIB, Node
 from qtlbench.sweeps.plan import Trial, finish_time
 from qtlbench.sweeps.store import Store
 
+OWN_ACTOR_SECONDS = 120  # beside a trial this long, an actor's start costs little
 _PRIOR_SECONDS = 20  # the weight of the estimates against the first measurements
 _TRIAL_OVERHEAD_SECONDS = 0.05
+_STEP = GIB // 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +32,12 @@ class Assignment:
     wait: bool = False  # for another sweep that is training the same runs
 
     @property
+    def lock_file(self) -> Path:
+        """Held while this group of seeds is trained, by whichever sweep."""
+        group = self.trial.cell.key(self.store.features_key, self.trial.first_seed)
+        return self.store.folder / "unfinished" / f"{group}.lock"
+
+    @property
     def epoch_file(self) -> Path:
         return self.launch / f"{self.trial.runs[0].key}.epoch"
 
@@ -40,17 +48,21 @@ class Assignment:
 
 
 def reserve_memory(assignments: Sequence[Assignment], nodes: Sequence[Node]) -> list[Assignment]:
-    """Trials that fit one core's share all reserve the same, since Tune reuses an actor only then."""
-    share = min(node.memory // node.cores for node in nodes)
-    largest = max(node.memory for node in nodes)
+    """Tune hands an actor on to the next trial only if that reserves exactly the same.
+
+    So all trials that fit one core's share reserve the same, except that the long ones of each cell differ by
+    a few bytes: they get actors that bear the cell's name, and that give their memory back.
+    """
+    share, largest = min(node.memory // node.cores for node in nodes), max(node.memory for node in nodes)
     common = max((a.trial.memory for a in assignments if a.trial.memory <= share), default=0)
-    step = GIB // 4
-    return [
-        replace(
-            a, memory=common if a.trial.memory <= share else min(-(-a.trial.memory // step) * step, largest)
-        )
-        for a in assignments
-    ]
+    long_cells = dict.fromkeys(a.trial.cell for a in assignments if a.trial.seconds >= OWN_ACTOR_SECONDS)
+    marks = {cell: number for number, cell in enumerate(long_cells, 1)}
+
+    def reservation(trial: Trial) -> int:
+        size = common if trial.memory <= share else min(math.ceil(trial.memory / _STEP) * _STEP, largest)
+        return size - (marks[trial.cell] if trial.seconds >= OWN_ACTOR_SECONDS else 0)
+
+    return [replace(assignment, memory=reservation(assignment.trial)) for assignment in assignments]
 
 
 @dataclass

@@ -47,6 +47,8 @@ def node_environment(scratch: Path, token: Path, loopback: bool) -> dict[str, st
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": str(token),
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
+        "RAY_enable_worker_prestart": "0",  # Tune's actors cannot use those processes
+        "RAY_prestart_worker_first_driver": "0",
         # Ray would kill workers for the memory that other people use on a shared node.
         "RAY_memory_monitor_refresh_ms": "0",
     }

@@ -1,4 +1,4 @@
-"""The sweep stage: train the runs that are not yet stored. Imports Ray and torch only if there are any."""
+"""The sweep stage: train the runs that are not yet stored. Imports Ray only if there are any."""
 
 import time
 from collections import defaultdict
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qtlbench.featurize.manifest import FeatureSet
-from qtlbench.heads.catalogue import HeadSpec
+from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.protocol import Problem
-from qtlbench.sweeps.display import say, waiting
+from qtlbench.heads.simulators import LIGHTNING, OURS
+from qtlbench.sweeps.display import counted, say, waiting
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.plan import check_memory, duration, plan_trials, problem_of
@@ -69,10 +70,9 @@ def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
         return True
     trials, started = [assignment.trial for assignment in assignments], time.monotonic()
     check_memory(trials, session.memory_limit, "the job" if session.job else "this machine")
-    say(
-        f"Training {sum(len(trial.runs) for trial in trials):,} runs in {len(trials):,} trials: "
-        f"about {duration(sum(trial.seconds for trial in trials))} of one core."
-    )
+    runs, seconds = sum(len(trial.runs) for trial in trials), sum(trial.seconds for trial in trials)
+    work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
+    say(f"Training {work}: about {duration(seconds)} of one core.")
     _rehearse(assignments)
     with session.ray(len(trials), max(trial.memory for trial in trials)):
         from qtlbench.sweeps.tuning import run_trials
@@ -100,15 +100,14 @@ def failure_lines(failures: dict[Run, str], limit: int | None = None) -> list[st
 
 
 def _rehearse(assignments: Sequence[Assignment]) -> None:
-    """One tiny step of each kind of head: a mistake is reported once, and the kernels are compiled once."""
+    """One tiny step of each circuit or device that is not ours, so that a mistake is reported once."""
     kinds: dict[object, tuple[HeadSpec, Problem]] = {}
     for assignment in sorted(assignments, key=lambda assignment: assignment.trial.cell.spec.qubits):
         spec = assignment.trial.cell.spec
-        if spec.is_quantum:
-            kind = spec if spec.custom else (spec.head, choose_simulator(spec))
-            kinds.setdefault(kind, (spec, assignment.problem))
+        if spec.custom or choose_simulator(spec) not in (NO_SIMULATOR, LIGHTNING, *OURS):
+            kinds.setdefault(spec if spec.custom else (spec.head, spec.simulator), (spec, assignment.problem))
     if kinds:
-        with waiting("Checking the circuits and compiling their kernels"):
+        with waiting("Trying the circuits"):
             from qtlbench.heads.training import rehearse
 
             for spec, problem in kinds.values():

@@ -63,6 +63,7 @@ class _Dispatcher(tune.Callback):
         self.work = sum(assignment.trial.seconds for assignment in pending.waiting)
         self.handed_out: dict[str, Assignment] = {}
         self.failures: dict[str, str] = {}
+        self.nodes_used: set[str] = set()
         self.memory = 0
         self.refreshed = -math.inf
         self.refresh()
@@ -78,7 +79,10 @@ class _Dispatcher(tune.Callback):
     def on_trial_complete(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
     ) -> None:
-        self._settle(trial, trial.last_result["outcome"])
+        outcome = trial.last_result["outcome"]
+        if outcome.seconds:
+            self.nodes_used.add(trial.last_result["node"])
+        self._settle(trial, outcome)
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
         assignment = self.handed_out[trial.trial_id]
@@ -123,6 +127,8 @@ class _Dispatcher(tune.Callback):
         work = sum(a.trial.seconds * (1 - epoch / a.trial.cell.settings.epochs) for a, epoch in rest.items())
         failed = f", {len(self.failures)} failed" if self.failures else ""
         description = f"{runs} of {self.runs} runs{failed}, about {duration(state.seconds_left)} left"
+        if work >= self.work * (1 - 1e-9):
+            description += ", once the workers have loaded and compiled"
         self.update(1 - work / self.work, description)
 
 
@@ -158,4 +164,6 @@ def run_trials(assignments: Sequence[Assignment], session: Session) -> dict[str,
         )
     shutil.rmtree(launch.folder / "tune", ignore_errors=True)
     session.state.running = {}
+    if len(dispatcher.nodes_used) > 1:
+        say(f"Runs were trained on {len(dispatcher.nodes_used)} Ray nodes.")
     return dispatcher.failures

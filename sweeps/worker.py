@@ -1,21 +1,24 @@
 """What a Ray Tune actor does with one trial."""
 
 import contextlib
+import gc
 import hashlib
 import time
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from ray import tune
+from ray import get_runtime_context, tune
 from ray._raylet import setproctitle
 
 from qtlbench.featurize.manifest import open_features
+from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.protocol import FailedRun, Split, Splits
 from qtlbench.sweeps.grid import Run
-from qtlbench.sweeps.pending import Assignment
+from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
 from qtlbench.sweeps.store import Store
 
 _REPORT_SECONDS = 1.0
@@ -39,25 +42,30 @@ class Trainer(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         return tune.PlacementGroupFactory([{"CPU": 1, "memory": config["assignment"].memory}])
 
+    def __repr__(self) -> str:
+        """The dashboard reads this once, when the actor starts."""
+        assignment = getattr(self, "config", {}).get("assignment")
+        if assignment and assignment.trial.seconds >= OWN_ACTOR_SECONDS:
+            return assignment.trial.cell.label
+        return "short trials"  # the process's title names the current one
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
         assignment: Assignment = self.config["assignment"]
         setproctitle(f"ray::{assignment.trial.label}")
-        return {"done": True, "outcome": carry_out(assignment)}
+        return {"done": True, "outcome": carry_out(assignment), "node": get_runtime_context().get_node_id()}
 
 
 def carry_out(assignment: Assignment) -> Outcome:
     trial, store = assignment.trial, assignment.store
-    unfinished = store.folder / "unfinished"
-    unfinished.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(unfinished / f"{trial.cell.key(store.features_key, trial.first_seed)}.lock")
+    lock = FileLock(assignment.lock_file)
     try:
         with lock.acquire(blocking=assignment.wait):
             runs = [run for run in trial.runs if not store.has(run.key)]
-            outcome = _train(assignment, runs, unfinished) if runs else Outcome({})
-            Path(lock.lock_file).unlink(missing_ok=True)
+            outcome = _train(assignment, runs) if runs else Outcome({})
+            assignment.lock_file.unlink(missing_ok=True)
             return outcome
     except Timeout:
         return Outcome({}, busy=True)
@@ -65,17 +73,15 @@ def carry_out(assignment: Assignment) -> Outcome:
         return Outcome({})
 
 
-def _train(assignment: Assignment, runs: list[Run], unfinished: Path) -> Outcome:
-    import torch
-
+def _train(assignment: Assignment, runs: list[Run]) -> Outcome:
+    _load_libraries(assignment.trial.cell.spec.is_quantum)
     from qtlbench.heads.training import train
 
-    torch.set_num_threads(1)
     cell, label = assignment.trial.cell, assignment.trial.label
-    checkpoint = (
-        unfinished / f"{hashlib.sha256(''.join(run.key for run in runs).encode()).hexdigest()[:24]}.pt"
-    )
+    digest = hashlib.sha256("".join(run.key for run in runs).encode()).hexdigest()
+    checkpoint = assignment.lock_file.with_name(f"{digest[:24]}.pt")
     splits = _splits(assignment.features)
+    _compile_once(assignment)
     started = reported = previous = time.time()
 
     def on_epoch(epoch: int) -> None:
@@ -96,6 +102,33 @@ def _train(assignment: Assignment, runs: list[Run], unfinished: Path) -> Outcome
     checkpoint.unlink(missing_ok=True)
     print(f"{label}: {len(runs) - len(failures)} of {len(runs)} runs stored", flush=True)
     return Outcome(failures, time.time() - started)
+
+
+@cache
+def _load_libraries(quantum: bool) -> None:
+    """Importing makes a million objects and frees none, so the garbage collector is kept away from them."""
+    gc.disable()
+    try:
+        import_module("torch").set_num_threads(1)
+        import_module("qtlbench.heads.training")
+        if quantum:
+            import_module("qtlbench.heads.lightning")
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
+def _compile_once(assignment: Assignment) -> None:
+    """One worker fills numba's cache for a kind of head while the others wait: it is not safe to share."""
+    from qtlbench.heads.training import rehearse
+
+    spec = assignment.trial.cell.spec
+    done = assignment.launch / f"{spec.head}-{choose_simulator(spec)}.compiled"
+    if not done.exists():
+        with FileLock(assignment.launch / "compiling.lock"):
+            if not done.exists():
+                rehearse(spec, assignment.problem)
+                done.touch()
 
 
 def _keep(store: Store, runs: list[Run], results: list[Any]) -> dict[str, str]:

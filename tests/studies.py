@@ -1,0 +1,123 @@
+"""A tiny study on made-up vectors, and `qtl` as a user runs it."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from filelock import FileLock
+from polars.testing import assert_frame_equal
+
+from qtlbench.pipeline.options import StudyOptions
+from qtlbench.pipeline.study import load_study
+from qtlbench.sweeps.launch import launches
+from qtlbench.sweeps.store import read_runs
+from qtlbench.sweeps.sweep import missing_work
+
+QTL = str(Path(sys.executable).with_name("qtl"))
+VECTORS = '[data]\nsource = "vectors.parquet"\nlabel = "label"\n[backbone]\nmodel = "none"\n'
+SMALL = '[grid]\nheads = ["classical", "ry"]\nqubits = "2-4"\nseeds = 2\n[training]\nepochs = 2\n'
+
+
+def wait_for(condition, what, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return found
+
+
+@dataclass
+class Project:
+    """A user's folder, with a study file and its outputs."""
+
+    folder: Path
+    host: object = None
+    file: str = "study.toml"
+
+    @classmethod
+    def create(cls, folder, settings=SMALL, host=None, file="study.toml"):
+        folder.mkdir(parents=True, exist_ok=True)
+        rng = np.random.default_rng(0)
+        labels = np.arange(60) % 2
+        vectors = (rng.normal(size=(60, 8)) + labels[:, None]).astype(np.float32)
+        pl.DataFrame({"features": vectors, "label": labels}).write_parquet(folder / "vectors.parquet")
+        (folder / file).write_text(VECTORS + settings)
+        return cls(folder, host, file)
+
+    @property
+    def out(self):
+        return self.folder / "data"
+
+    def study(self, **options):
+        return load_study(str(self.folder / self.file), StudyOptions(out=self.out, **options))
+
+    def with_features(self):
+        from qtlbench.pipeline.stages import make_features
+
+        make_features(self.study())
+        return self
+
+    def start(self, verb, *options, before=(), **more):
+        command = [*before, QTL, verb, self.file, *map(str, options)]
+        return subprocess.Popen(
+            self.host.command(*command, cwd=self.folder) if self.host else command,
+            cwd=self.folder,
+            env=os.environ | {"COLUMNS": "200"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            **more,
+        )
+
+    def qtl(self, verb, *options, status=0, before=()):
+        return finished(self.start(verb, *options, before=before), status)
+
+    @contextlib.contextmanager
+    def stalled(self, trials=1):
+        """Pose as another sweep that is training the last trials, so that a sweep cannot end yet."""
+        with contextlib.ExitStack() as locks:
+            for assignment in missing_work([self.study().sweep()])[-trials:]:
+                locks.enter_context(FileLock(assignment.lock_file))
+            yield
+
+    def wait_until_stalled(self, stored):
+        def only_the_stalled_one():
+            state = self.state()
+            return state and len(state.running) == 1 and len(self.stored()) == stored and state
+
+        return wait_for(only_the_stalled_one, "the sweep to reach the stalled trial")
+
+    def stored(self):
+        return sorted(self.out.glob("results/*/*.parquet"))
+
+    def launch(self):
+        return next(reversed(launches(self.out)), None)
+
+    def state(self):
+        return self.launch() and self.launch().state()
+
+    def runs(self, **options):
+        sweep = self.study(**options).sweep()
+        return read_runs(sweep.store, sweep.survey().stored)
+
+    def assert_equals(self, other):
+        """Every run is stored once, with the other project's numbers."""
+        assert len(self.stored()) == len(self.study().sweep().runs)
+        assert_frame_equal(self.runs().drop("seconds"), other.runs().drop("seconds"), abs_tol=1e-5)
+
+
+def finished(process, status=0):
+    """The output of a `qtl` that ends with this status and no traceback."""
+    try:
+        output, _ = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
