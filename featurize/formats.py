@@ -38,7 +38,7 @@ def _parquet(path: Path, data: DataSettings) -> Table:
 
 def _npz(path: Path, data: DataSettings) -> Table:
     try:
-        with np.lib.npyio.NpzFile(path) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = {name: array for name in archive if np.ndim(array := archive[name])}
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise FeatureError(

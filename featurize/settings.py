@@ -19,7 +19,7 @@ class DataSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     source: str = Field(min_length=1)
-    text: tuple[Column, ...] = Field((), max_length=2)
+    text: tuple[Column, ...] = Field(default=(), max_length=2)
     label: Column | None = None
     split: Column | None = None
     features: Column = "features"  # the vectors, when the backbone is "none"
@@ -27,15 +27,17 @@ class DataSettings(BaseModel):
 
     classes: tuple[str, ...] = ()  # keep only these, in this order
     balance: bool = False
-    limit: int | None = Field(None, ge=6)  # rows in all splits together
-    seed: int = Field(0, ge=0)
-    validation_fraction: float = Field(0.15, gt=0, lt=1)  # of the training rows, when the split is missing
-    test_fraction: float = Field(0.2, gt=0, lt=1)
+    limit: int | None = Field(default=None, ge=6)  # rows in all splits together
+    seed: int = Field(default=0, ge=0)
+    validation_fraction: float = Field(
+        default=0.15, gt=0, lt=1
+    )  # of the training rows, when the split is missing
+    test_fraction: float = Field(default=0.2, gt=0, lt=1)
 
     # How to read a file, for when it does not speak for itself.
     header: bool | None = None
-    separator: str | None = Field(None, min_length=1, max_length=1)
-    quote: str | None = Field(None, max_length=1)  # "": quotes are ordinary characters
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    quote: str | None = Field(default=None, max_length=1)  # "": quotes are ordinary characters
     encoding: str | None = None
     sheet: str | None = None
 
@@ -79,8 +81,8 @@ class BackboneSettings(BaseModel):
     model: str = Field(min_length=1)  # a Hub id, a local folder, "resnet18" or "none"
     pooling: Pooling = "mean"  # the only one that every encoder has
     revision: str | None = None  # of a Hub model: a branch, tag or commit
-    max_length: int | None = Field(None, ge=8)  # tokens; by default all that the model takes
-    image_size: int | None = Field(None, ge=32, le=1024)  # of resnet18's input; by default 224
+    max_length: int | None = Field(default=None, ge=8)  # tokens; by default all that the model takes
+    image_size: int | None = Field(default=None, ge=32, le=1024)  # of resnet18's input; by default 224
 
     @property
     def path(self) -> Path | None:

@@ -148,7 +148,7 @@ def _carve(dealt: Dealt, split: str, wanted: list[float], seed: int) -> None:
     by_class: list[list[list[Row]]] = [[] for _ in dealt.classes]
     for group in copies.values():
         by_class[Counter(row.label for row in group).most_common(1)[0][0]].append(group)
-    moved = set()
+    moved: set[bytes] = set()
     for label, groups in enumerate(by_class):
         if len(groups) < 2:
             raise _too_rare(dealt, label, "has too few different examples to be in every split")

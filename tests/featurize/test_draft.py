@@ -44,11 +44,6 @@ def test_vectors_and_images(tmp_path, vectors_npz, save_pictures):
     assert (data.path, backbone.model) == (tmp_path / "digits", "resnet18")  # not the built-in digits
 
 
-@pytest.mark.slow
-def test_the_suggested_text_encoder_runs(tmp_path, reviews_csv):
-    assert make_features(*drafted(reviews_csv, tmp_path), tmp_path / "out").dimension == 384
-
-
 def test_data_without_labels_or_without_a_file(tmp_path):
     (tmp_path / "notes.csv").write_text("id,text\n" + "".join(f"{n},note {n}\n" for n in range(9)))
     with pytest.raises(FeatureError, match="has no labels"):

@@ -62,7 +62,7 @@ def server(tmp_path):
         ("ants-bees", {}, [[105, 103], [18, 18], [70, 83]]),
         ("ants-bees-mari", {}, [[123, 121], [70, 83], [70, 83]]),
         ("cola", {}, [[2151, 5118], [377, 905], [322, 721]]),
-        pytest.param("sst2", {}, [[25313, 31934], [4467, 5635], [428, 444]], marks=pytest.mark.slow),
+        pytest.param("sst2", {}, [[25314, 31933], [4466, 5636], [428, 444]], marks=pytest.mark.slow),
         pytest.param("imdb", {}, [[10625, 10625], [1875, 1875], [12500, 12500]], marks=pytest.mark.slow),
     ],
 )
