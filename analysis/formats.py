@@ -20,15 +20,16 @@ def number(value: float | None, form: str) -> str:
     return text.replace("-", MINUS, 1) if text.startswith("-") else text
 
 
-def score(value: float | None, column: str, sign: str = "") -> str:
+def score(value: float | None, column: str, sign: str = "", digits: int = 4) -> str:
     """Accuracy in per cent, or a difference of it in points; every other score as it is."""
     if value is not None and "accuracy" in column:
-        return number(100 * value, f"{sign}.2f")
-    return number(value, f"{sign}.4f")
+        return number(100 * value, f"{sign}.{digits - 2}f")
+    return number(value, f"{sign}.{digits}f")
 
 
-def with_error(mean: float | None, error: float | None, column: str, sign: str = "") -> str:
-    return score(mean, column, sign) + (f" ± {score(error, column)}" if error is not None else "")
+def with_error(mean: float | None, error: float | None, column: str, sign: str = "", digits: int = 4) -> str:
+    plus_minus = f" ± {score(error, column, digits=digits)}" if error is not None else ""
+    return score(mean, column, sign, digits) + plus_minus
 
 
 def bounds(interval: Interval | None, metric: Metric) -> str:
@@ -59,6 +60,10 @@ def count(many: int, noun: str) -> str:
 def listing(words: Iterable[str]) -> str:
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def the_widths(values: Sequence[int]) -> str:
+    return f"width{'s' * (len(values) > 1)} {ranges(values)}"
 
 
 def ranges(values: Sequence[int], dash: str = EN_DASH) -> str:

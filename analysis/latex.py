@@ -22,8 +22,8 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[a4paper,landscape,margin=15mm]{geometry}
 \usepackage{booktabs,longtable}
-\setlength{\LTcapwidth}{0.8\linewidth}
 \begin{document}
+\setlength{\LTcapwidth}{\linewidth}
 """
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import OPTIMISTIC, amount, count, listing, ranges
+from qtlbench.analysis.formats import OPTIMISTIC, amount, count, listing, the_widths
 from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, Metric, Study, Variant
 from qtlbench.analysis.verdicts import BETTER, EQUIVALENT, INCONCLUSIVE, NOT_ENOUGH_DATA, WORSE, Comparison
 
@@ -73,10 +73,24 @@ def _answer(findings: Findings) -> tuple[str, str]:
         if all(any(WORSE in verdicts[winner, metric] for metric in METRICS) for winner in winners):
             return "In part.", f"{reason}, but lost to a control on the other score."
         return "Yes.", f"{reason}."
+
+    bounded = {(c.question.variant, c.metric) for c in primary if _rules_out_a_gain(study, c)}
+    variants = dict.fromkeys(variant for variant, _ in verdicts)
+    settled = [variant for variant in variants if all((variant, metric) in bounded for metric in METRICS)]
     margins = " and ".join(amount(study.margin(metric), metric) for metric in METRICS)
-    if all(said & {EQUIVALENT, WORSE} for said in verdicts.values()):
-        return "No.", f"Every quantum head is matched or beaten by a control, to within {margins}."
-    return "Not shown.", "No quantum head was shown to beat all its controls, but a gain is not ruled out."
+    matched = f"matched or beaten by a control, to within {margins}."
+    if len(settled) == len(variants):
+        return "No.", f"Every quantum head is {matched}"
+    reason = "No quantum head was shown to beat all its controls"
+    if settled:
+        return "Not shown.", f"{reason}. {names(study, settled)} {'are' if settled[1:] else 'is'} {matched}"
+    return "Not shown.", f"{reason}, but a gain is not ruled out."
+
+
+def _rules_out_a_gain(study: Study, comparison: Comparison) -> bool:
+    """Whether even the interval's kinder end is within the margin."""
+    interval, metric = comparison.interval, comparison.metric
+    return bool(interval and (interval.high if metric.sign > 0 else -interval.low) <= study.margin(metric))
 
 
 def _outcome(study: Study, control: str, judged: list[Comparison]) -> str:
@@ -144,7 +158,7 @@ def _caveats(findings: Findings) -> list[str]:
             f"{on.word} is {verdict} for {names(study, group)}" for (verdict, on), group in changed.items()
         ]
         caveats.append(
-            f"Runs of `{control}` collapsed to one class at width {ranges(widths)}, which earns no head a "
+            f"Runs of `{control}` collapsed to one class at {the_widths(widths)}, which earns no head a "
             f"“better”." + (f" Over the other widths, {'; '.join(changes)}." if changes else "")
         )
     causes = defaultdict(list)
@@ -153,7 +167,7 @@ def _caveats(findings: Findings) -> list[str]:
     caveats += [f"Not enough data for a verdict on {heads}: {listing(why)}." for heads, why in causes.items()]
     if lone := sorted({qubits for c in primary for qubits in c.lone_widths}):
         partial = names(study, [c.question.variant for c in primary if c.lone_widths])
-        caveats.append(f"Cells of {partial} that have one seed (width {ranges(lone)}) are left out here.")
+        caveats.append(f"Cells of {partial} that have one seed ({the_widths(lone)}) are left out here.")
     return caveats
 
 

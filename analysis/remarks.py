@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import count, listing, ranges, score
+from qtlbench.analysis.formats import count, listing, score, the_widths
 from qtlbench.analysis.opening import VERDICTS, names
 from qtlbench.analysis.study import ACCURACY, METRICS
 from qtlbench.analysis.trends import ALL_RUNS, INTACT, NO_CROSSOVER, NO_TREND
@@ -100,7 +100,7 @@ def _cancelling(findings: Findings) -> str:
             widths[variant.spec.depth].add(qubits)
     if not widths:
         return ""
-    places = listing(f"depth {depth} (width {ranges(sorted(own))})" for depth, own in sorted(widths.items()))
+    places = listing(f"depth {depth} ({the_widths(sorted(own))})" for depth, own in sorted(widths.items()))
     return (
         f"The CNOT layers multiply to the identity at {places}. With small initial angles, such a circuit "
         "starts as its encoding alone."

@@ -1,12 +1,12 @@
 """The tables as a reader sees them, for the page and for LaTeX."""
 
 from collections.abc import Callable
-from typing import Any
 
 from qtlbench.analysis.display import Columns, Table, name_columns, tabulate
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.formats import EN_DASH, bounds, duration, number, ranges, score, with_error
 from qtlbench.analysis.parts import part_of
+from qtlbench.analysis.published_tables import published_tables
 from qtlbench.analysis.study import ACCURACY
 from qtlbench.analysis.summaries import Group, parameter_counts, recall_by_class
 from qtlbench.analysis.trends import ALL_RUNS, NARROW, THESIS_WIDTH, Fit
@@ -18,7 +18,7 @@ _NAIVE = "The standard error treats runs as independent and the test set as fixe
 
 def tables(findings: Findings) -> dict[str, Table]:
     """Those that have rows, by name."""
-    made = _comparisons(findings) | _means(findings) | _trends(findings) | _published(findings)
+    made = _comparisons(findings) | _means(findings) | _trends(findings) | published_tables(findings)
     return {name: table for name, table in (made | _inventory(findings)).items() if table.rows}
 
 
@@ -188,44 +188,6 @@ def _trends(findings: Findings) -> dict[str, Table]:
                 "95% interval": lambda crossover: crossover.reach,
                 "finding": lambda crossover: crossover.finding,
             },
-        ),
-    }
-
-
-def _published(findings: Findings) -> dict[str, Table]:
-    published = findings.published
-    if not published:
-        return {}
-
-    def ours(word: str) -> Callable[[Any], object]:
-        return lambda match: match.theirs.get(word) and _scored(f"test_{word}")(match.ours)
-
-    def theirs(word: str) -> Callable[[Any], object]:
-        return lambda match: with_error(match.theirs.get(word), match.theirs.get(f"{word}_se"), word)
-
-    columns: Columns = {
-        **name_columns(findings.study, lambda match: match.ours.variant),
-        "widths": lambda match: ranges([qubits for qubits in match.ours.widths if qubits]),
-        "source": lambda match: match.theirs.get("source"),
-        "loss": ours("loss"),
-        "published loss": theirs("loss"),
-        "accuracy, %": ours("accuracy"),
-        "published accuracy, %": theirs("accuracy"),
-        "F1": ours("f1"),
-        "published F1": theirs("f1"),
-        "time": lambda match: match.theirs.get("minutes") and duration(match.ours.mean["seconds"]),
-        "published time": lambda match: (
-            match.theirs.get("minutes") and duration(60 * match.theirs["minutes"])
-        ),
-    }
-    return {
-        "published": tabulate(
-            "Our means over the widths given, beside the published means over the paper's own widths.",
-            published.match_overall(findings.study),
-            columns,
-        ),
-        "published-by-width": tabulate(
-            "Our figures beside the published ones, by width.", published.match_cells(findings.cells), columns
         ),
     }
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtlbench.analysis.formats import count, ranges
+from qtlbench.analysis.formats import count, ranges, the_widths
 from qtlbench.analysis.intervals import ROUNDING, Estimate, Interval, estimate, simultaneous_alpha
 from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, Metric, Row, Study, Variant, scores_of
 
@@ -61,12 +61,12 @@ class Comparison:
     def notes(self) -> list[str]:
         notes = [self.obstacle] if self.obstacle else []
         if self.larger_input:
-            notes.append(f"its input layer is up to {self.input_ratio:,.0f} times the control's")
+            notes.append("its input layer is larger than the control's")
         if self.collapsed_widths:
-            rest = f" (without them: {self.intact_verdict})" if self.intact else ""
-            notes.append(f"runs of the control collapsed at {ranges(self.collapsed_widths)} qubits{rest}")
+            rest = f" (elsewhere: {self.intact_verdict})" if self.intact else ""
+            notes.append(f"runs of the control collapsed at {the_widths(self.collapsed_widths)}{rest}")
         if self.lone_widths:
-            notes.append(f"left out for having one seed: {ranges(self.lone_widths)} qubits")
+            notes.append(f"left out for having one seed: {the_widths(self.lone_widths)}")
         return notes
 
     def row(self, study: Study) -> Row:
@@ -86,6 +86,7 @@ class Comparison:
             "pairs": len(self.pairs),
             "seeds": len({seed for _, seed in self.pairs}),
             "widths": ranges(self.widths, "..") or None,  # a spreadsheet takes 1-18 for a date
+            "input_layer_ratio": self.input_ratio,
             "difference_without_collapsed": intact and intact.value,
             "low_without_collapsed": intact and intact.low,
             "high_without_collapsed": intact and intact.high,

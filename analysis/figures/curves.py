@@ -20,7 +20,7 @@ from qtlbench.analysis.figures.style import (
     wrapped_panels,
 )
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import ranges
+from qtlbench.analysis.formats import the_widths
 from qtlbench.analysis.study import ACCURACY, LOSS, Metric, Variant
 
 _SPLITS = {"train": "training", "validation": "validation"}
@@ -65,7 +65,7 @@ def by_width(findings: Findings) -> Plot | None:
     if not variants:
         return None
     widths = sorted({qubits for variant in variants for qubits in variant.widths})
-    depths = dict(zip(widths, np.linspace(0.2, 1, len(widths)), strict=True))
+    depths = dict(zip(widths, np.linspace(0.3, 1, len(widths)), strict=True))
     figure, grid = wrapped_panels(len(variants), 1.75, "epoch", "training loss")
     for axes, variant in zip(grid, variants, strict=True):
         axes.set_title(variant.label)
@@ -94,5 +94,5 @@ def at_widths(findings: Findings) -> Plot | None:
         top.set_title(f"width {qubits}")
         bottom.set_xlabel("epoch")
     legend(figure, _head_keys(findings, [v for v in variants if set(v.widths) & set(widths)]))
-    caption = f"The heads' loss at widths {ranges(widths)}: the mean over seeds."
+    caption = f"The heads' loss at {the_widths(widths)}: the mean over seeds."
     return Plot("curves-at-widths", caption + _INTACT + findings.setting_note, figure)

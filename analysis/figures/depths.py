@@ -20,7 +20,7 @@ from qtlbench.analysis.figures.style import (
     spread_out,
 )
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import ranges
+from qtlbench.analysis.formats import the_widths
 from qtlbench.analysis.study import AXES, Metric, Study, Variant, describe_value
 from qtlbench.analysis.summaries import Group
 
@@ -81,7 +81,7 @@ def scores(findings: Findings, metric: Metric) -> Plot | None:
     if len(swept) < len(study.variants):
         caption += " A head for which it does not vary is a dashed line."
     if len(rows) < len(settings) or len(widths) < len(all_widths):
-        caption += f" Shown: {len(rows)} of {len(settings)} settings, at widths {ranges(widths)}."
+        caption += f" Shown: {len(rows)} of {len(settings)} settings, at {the_widths(widths)}."
     return Plot(f"{metric.word}-by-{axis.replace('_', '-')}", caption, figure)
 
 

@@ -27,6 +27,7 @@ from qtlbench.analysis.figures.style import (
     width_axis,
 )
 from qtlbench.analysis.findings import Findings
+from qtlbench.analysis.formats import MINUS
 from qtlbench.analysis.parts import part_of
 from qtlbench.analysis.study import METRICS, Metric
 from qtlbench.analysis.verdicts import BETTER, INCONCLUSIVE, NOT_ENOUGH_DATA, WORSE, Comparison, Question
@@ -51,13 +52,17 @@ def parts(findings: Findings) -> Plot | None:
     shown = [c for c in findings.parts if c.question.variant in findings.drawn and c.difference is not None]
     if not shown:
         return None
-    figure = _forest(findings, shown, part_of, lambda q: f"{q.variant.label} \N{MINUS SIGN} {q.control}")
+    figure = _forest(findings, shown, part_of, _part_label)
     caption = f"What each part adds: a head with it, minus the head without it. {_BARS}"
     return Plot("parts", caption + findings.setting_note, figure)
 
 
 def _head_label(question: Question) -> str:
     return question.variant.label
+
+
+def _part_label(question: Question) -> str:
+    return f"{question.variant.head} {MINUS} {question.control}\n{question.variant.detail}".strip()
 
 
 def _forest(
@@ -73,7 +78,8 @@ def _forest(
             own = list(both)
             lines.append((label(question) + f" {DAGGER}" * own[0].larger_input, own))
 
-    figure = Figure((WIDTH, 0.21 * len(lines) + 1.0), layout="constrained")
+    inches = 0.26 if any("\n" in text for text, _ in lines) else 0.21
+    figure = Figure((WIDTH, inches * len(lines) + 1.0), layout="constrained")
     grid = figure.subplots(1, len(METRICS), sharey=True, gridspec_kw={"wspace": 0.05})
     for axes, metric in zip(grid, METRICS, strict=True):
         _frame(axes, metric, findings.study.margin(metric) * scale(metric))

@@ -129,7 +129,7 @@ def test_the_page_marks_what_is_missing_failed_unchecked_and_cancelling(awkward,
         "3 runs unchecked (ry at 110 qubits)",
     ):
         assert expected in text
-    assert "identity at depth 4 (width 2, 4)" in text
+    assert "identity at depth 4 (widths 2, 4)" in text
     assert "def f(inputs): return 1 < 2" in text
     assert "private" not in text
     assert text.split()[-3:] == awkward.command.split()

@@ -59,6 +59,14 @@ def test_beating_one_control_of_two_is_no_yes():
     assert opening(findings).answer == "No."
 
 
+def test_heads_that_are_settled_are_named_when_another_is_not():
+    study = simulate(grid(HEADS) + grid(["ry-rz"], seeds=1), 5000)
+    said = opening(findings_of(study))
+    assert said.answer == "Not shown."
+    assert "`ry` is matched or beaten by a control" in said.reason
+    assert "Not enough data for a verdict on `ry-rz`: there is only one seed a width." in said.caveats
+
+
 def test_the_margin_is_the_studys():
     study = simulate(grid(HEADS), 1000, gain=is_head("ry", 0.1))
     assert pick(findings_of(study).primary).verdict == "better"
