@@ -118,7 +118,8 @@ def _gates(ansatz: Ansatz, qubits: int, depth: int) -> Iterator[Gate]:
     for layer in range(depth):
         turns = [Rotation(axis, wire, next(angles)) for wire in range(qubits) for axis in ansatz.rotations]
         cnots = ansatz.cnots(qubits, layer)
-        yield from [*cnots, *turns] if ansatz.cnots_first else [*turns, *cnots]
+        yield from cnots if ansatz.cnots_first else turns
+        yield from turns if ansatz.cnots_first else cnots
 
 
 def cnots_cancel(circuit: Circuit) -> bool:

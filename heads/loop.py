@@ -42,11 +42,13 @@ class Training:
         rate = settings.learning_rate * settings.decay ** (epoch // settings.decay_every)
         order = np.stack([example_order(seed, epoch, len(labels)) for seed in self.seeds])
         sums = np.zeros((2, stack.models))
-        for first in range(0, len(labels), settings.batch_size):
-            rows = order[:, first : first + settings.batch_size].copy()
-            logits = stack(torch.from_numpy(vectors.take(rows, axis=0)))
+        size = settings.batch_size
+        upcoming = torch.from_numpy(vectors.take(order[:, :size], axis=0))
+        for first in range(0, len(labels), size):
+            logits, rows = stack(upcoming), order[:, first : first + size].copy()
             cotangents = torch.from_numpy(cross_entropy(logits.numpy(force=True), labels, rows, sums))
-            self.optimizer.step(rate, *stack.gradients(logits, cotangents))
+            upcoming = torch.from_numpy(vectors.take(order[:, first + size : first + 2 * size], axis=0))
+            self.optimizer.step(rate, *stack.gradients(logits, cotangents), upcoming)
         self.history.append(
             [*(sums / len(labels)).tolist(), *self._evaluate(self.splits.validation).tolist()]
         )

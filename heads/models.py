@@ -36,6 +36,7 @@ class Head(nn.Module):
         if reason := spec.why_impossible(features):
             raise HeadError(f"{reason}.")
         self.spec, self.features, self.classes = spec, features, classes
+        self.class_names: list[str] | None = None  # of a head loaded from a study
         self.simulator = choose_simulator(spec)
         require_memory(
             f"{spec.head} at {spec.qubits} qubits", 4 * spec.parameter_counts(features, classes).classical
@@ -61,6 +62,11 @@ class Head(nn.Module):
             self.spec, self.simulator, list(self.layers), angles, x.reshape(1, -1, self.features)
         )
         return logits.reshape(*x.shape[:-1], self.classes)
+
+    @torch.no_grad()
+    def probabilities(self, vectors: np.ndarray) -> np.ndarray:
+        """(rows, features) to (rows, classes), a few rows at a time."""
+        return torch.cat([self(chunk).softmax(-1) for chunk in torch.from_numpy(vectors).split(256)]).numpy()
 
 
 def encode(spec: HeadSpec, layers: Sequence, x: torch.Tensor) -> torch.Tensor:

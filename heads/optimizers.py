@@ -12,6 +12,7 @@ from qtlbench.heads.protocol import Optimizer
 from qtlbench.heads.stack import Factors, Stack
 
 ADAMW_DECAY = 0.01  # torch's default
+_NO_BATCH = np.empty((0, 0, 0), np.float32)
 
 
 class Adam:
@@ -19,23 +20,31 @@ class Adam:
 
     def __init__(self, stack: Stack, weight_decay: float) -> None:
         self.weight_decay, self.steps = weight_decay, 0
+        self.input_layer = stack.layers[0] if stack.spec.kind.activation else None
         self.layers = [(*_with_moments(layer.weight), *_with_moments(layer.bias)) for layer in stack.layers]
         self.angles = [_with_moments(angles) for angles in stack.trained_angles]
         self.products = [torch.empty_like(layer.weight) for layer in stack.layers]  # for large batches
 
-    def step(self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor]) -> None:
+    def step(
+        self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor], upcoming: torch.Tensor
+    ) -> None:
+        """`upcoming` is the next batch of features, or an empty one."""
         self.steps += 1
         root = math.sqrt(1 - BETA2**self.steps)
         rates = 1 - rate * self.weight_decay, rate * root / (1 - BETA1**self.steps), ADAM_EPSILON * root
         for state, (inputs, outputs), product in zip(self.layers, layers, self.products, strict=True):
             if inputs.shape[1] <= FUSED_BATCH:
-                adam_layer(state, _array(inputs), _array(outputs), rates)
+                layer = self.input_layer if state is self.layers[0] else None
+                ahead = upcoming.numpy() if layer else _NO_BATCH
+                result = adam_layer(state, _array(inputs), _array(outputs), rates, ahead)
+                if layer:
+                    layer.ahead = {upcoming: torch.from_numpy(result)}
             else:
                 torch.bmm(outputs.mT, inputs.detach(), out=product)
                 adam(*state[:3], _rows(product), rates)
                 adam(*state[3:], _rows(outputs.sum(dim=1)), rates)
-        for state, gradient in zip(self.angles, angles, strict=True):
-            adam(*state, _rows(gradient), rates)
+        for angle_state, gradient in zip(self.angles, angles, strict=True):
+            adam(*angle_state, _rows(gradient), rates)
 
     def state_dict(self) -> dict[str, Any]:
         arrays = [array for state in self.layers + self.angles for i, array in enumerate(state) if i % 3]
@@ -48,7 +57,7 @@ class Adam:
 
 
 class FisherAdam:
-    """FAdam (Hwang, arXiv 2405.12807) clips by tensor, so it is given each model's slice as its own tensor."""
+    """FAdam (Hwang, arXiv 2405.12807) clips by tensor, so it gets each model's slice as its own tensor."""
 
     def __init__(self, stack: Stack) -> None:
         from pytorch_optimizer import FAdam  # slow to import
@@ -58,7 +67,9 @@ class FisherAdam:
         self.optimizer = FAdam([piece for pieces in self.slices for piece in pieces])
         self.state_dict, self.load_state_dict = self.optimizer.state_dict, self.optimizer.load_state_dict
 
-    def step(self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor]) -> None:
+    def step(
+        self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor], upcoming: torch.Tensor
+    ) -> None:
         products = [
             g for inputs, outputs in layers for g in (outputs.mT @ inputs.detach(), outputs.sum(dim=1))
         ]

@@ -19,12 +19,14 @@ class TrainingSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    epochs: int = Field(30, ge=1, le=100_000)
-    batch_size: int = Field(4, ge=1)
-    learning_rate: float = Field(1e-3, gt=0)
+    epochs: int = Field(default=30, ge=1, le=100_000)
+    batch_size: int = Field(default=4, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
     optimizer: Optimizer = "adamw"
-    decay_every: int = Field(10, ge=1)  # epochs between multiplications of the learning rate by `decay`
-    decay: float = Field(0.1, gt=0, le=1)
+    decay_every: int = Field(
+        default=10, ge=1
+    )  # epochs between multiplications of the learning rate by `decay`
+    decay: float = Field(default=0.1, gt=0, le=1)
     keep: Literal["best", "last"] = "best"  # best: on validation accuracy, then on validation loss
 
 

@@ -27,9 +27,12 @@ class StackedLinear:
         self.weight, self.bias = weight, bias
         self._operands = bias[:, None], weight.mT
         self._arrays = weight.numpy(), bias.numpy()
+        self.ahead: dict[torch.Tensor, torch.Tensor] = {}  # the next batch's result, if the optimiser made it
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        if x.shape[1] <= FUSED_BATCH and not x.requires_grad:
+        if x in self.ahead:
+            result = self.ahead.pop(x)
+        elif x.shape[1] <= FUSED_BATCH and not x.requires_grad:
             result = torch.from_numpy(linear(*self._arrays, np.ascontiguousarray(x.numpy())))
         else:
             result = torch.baddbmm(self._operands[0], x, self._operands[1])

@@ -36,7 +36,12 @@ def train(
         import qtlbench.heads.lightning  # noqa: F401  # loading PennyLane is no part of a run's time
 
     clock = time.thread_time()  # processor time, which other work on the machine does not inflate
-    training = Training(spec, settings, Splits(*map(_owned, splits[:3]), splits.classes), seeds)
+    training = Training(
+        spec,
+        settings,
+        Splits(_owned(splits.train), _owned(splits.validation), _owned(splits.test), splits.classes),
+        seeds,
+    )
     if checkpoint:
         training.resume(checkpoint)
     clock -= training.seconds
@@ -71,7 +76,9 @@ def rehearse(spec: HeadSpec, problem: Problem) -> None:
 
 def _owned(split: Split) -> Split:
     """The kernels are compiled for writable contiguous arrays."""
-    return Split(np.require(split.vectors, np.float32, "CW"), np.require(split.labels, np.int64, "CW"))
+    return Split(
+        np.require(split.vectors, np.float32, ["C", "W"]), np.require(split.labels, np.int64, ["C", "W"])
+    )
 
 
 def _conclude(training: Training) -> list[TrainedRun | FailedRun]:

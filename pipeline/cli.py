@@ -1,5 +1,6 @@
 """The `qtl` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import io
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from qtlbench.pipeline.head_commands import evaluate, export, predict
 from qtlbench.pipeline.options import ClusterOptions, StudyName, StudyNames, StudyOptions, with_options
 
 app = typer.Typer(
@@ -120,8 +122,14 @@ def new(
     print(f"Wrote {target}. Read it through, then: qtl run {shlex.quote(str(target))}")
 
 
+for _command in (predict, evaluate, export):
+    app.command()(_command)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` tidies up as Ctrl-C does
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # batch nodes often have an ASCII locale
     try:
         app()
     except BrokenPipeError:

@@ -8,14 +8,16 @@ import platform
 from collections.abc import Callable
 from typing import Any
 
+import numba.extending
 import numpy as np
 from llvmlite import ir
-from numba import config, njit, types
+from numba import config, types
 from numba.core.cgutils import get_or_insert_function
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_CHOSEN = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES
+_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 # A register's bytes, and its shuffle by a run-time pattern, for which LLVM has no portable instruction.
 _REGISTERS = {
     "+avx512f": (64, "llvm.x86.avx512.permvar.si.512", 16),
@@ -31,6 +33,9 @@ REGISTER_BYTES, _SHUFFLE, _PIECES = next(
 # Kernels pass raw pointers to each other: an array argument costs two atomic reference counts a call.
 Pointer = Any
 Vector = Any
+# Untyped, since numba's own types describe the Python functions and not what kernels call.
+njit: Callable = numba.njit
+intrinsic: Callable = numba.extending.intrinsic
 kernel: Callable = njit(cache=True, error_model="numpy", nogil=True)
 inlined: Callable = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
 
@@ -86,6 +91,13 @@ def address(typing: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return types.CPointer(array.dtype)(array), lowering
+
+
+@intrinsic
+def offset(typing: Any, pointer: Any, elements: Any) -> Any:
+    return pointer(pointer, types.intp), lambda context, builder, signature, args: builder.gep(
+        args[0], args[1:]
+    )
 
 
 @intrinsic

@@ -95,8 +95,10 @@ def _tables(wire: Contraction, opposite: bytes) -> _Tables:
     _, useful, partners = np.intersect1d(
         wire.observed.outgoing, np.frombuffer(opposite, np.int64), return_indices=True
     )
-    slots, *tables = wire.program.finish(np.concatenate([wire.plain.value, wire.observed.value[useful]]))
-    return _Tables((wire.angles, wire.inputs, slots), *tables, partners)
+    slots, segments, operands, results = wire.program.finish(
+        np.concatenate([wire.plain.value, wire.observed.value[useful]])
+    )
+    return _Tables((wire.angles, wire.inputs, slots), segments, operands, results, partners)
 
 
 def _ranges(parts: list[np.ndarray]) -> np.ndarray:

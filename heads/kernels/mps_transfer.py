@@ -119,9 +119,9 @@ def contract_wire(start: Start, events: tuple[Event, ...], consumed: Event, bond
         if isinstance(piece, np.ndarray):
             terms = _rotate(program, terms, piece if forward else piece.T)
         elif piece[0] == consumed:
-            terms = program.add_up(_cross(terms, *piece, forward, consume=True))
+            terms = program.add_up(_cross(terms, piece, forward, consume=True))
         else:
-            terms = _cross(terms, *piece, forward, consume=False)
+            terms = _cross(terms, piece, forward, consume=False)
     terms = program.add_up(terms)
     plain, observed = (terms.take(terms.pauli == pauli) for pauli in (PAULI_I, PAULI_Z))
     return Contraction(program, angles, len(incoming), plain, observed)
@@ -163,8 +163,9 @@ def _rotate(program: _Program, terms: _Terms, matrix: np.ndarray) -> _Terms:
     return terms._replace(pauli=pauli, factor=terms.factor * matrix[pauli, terms.pauli])
 
 
-def _cross(terms: _Terms, part: Event, layer: int, forward: bool, consume: bool) -> _Terms:
+def _cross(terms: _Terms, half: tuple[Event, int], forward: bool, consume: bool) -> _Terms:
     """This wire's half of a CNOT, whose bond bits are the control's x and the target's z."""
+    part, layer = half
     shared = 2 if part == "control" else 1  # the bit that the wire gives to the bond; it takes the other
     if consume:
         terms = terms.take(((terms.bond >> 2 * layer ^ terms.pauli) & shared) == 0)

@@ -36,7 +36,7 @@ from qtlbench.heads.kernels.passes import (
 )
 from qtlbench.heads.kernels.statevector_plan import LANE_GATES, NO_ANGLE, TILE, Plan, plan_statevector
 
-_SMALLEST_COSINE = 1e-10  # three tangents multiply without overflow in float32
+_SMALLEST_COSINE = 1e-12  # in place of zero; three tangents still multiply within float32
 _SKEW = 5  # vectors between the state and its adjoint, so that they use different cache sets
 
 
@@ -65,9 +65,7 @@ def _turn(table: Pointer, index: int, angles: Any, sample: int, model: int) -> t
     cosine, sine = 1.0, 0.0
     if table[4 * index + 3] != NO_ANGLE:
         at = position(layout, sample, model, table[4 * index + 3])
-        cosine, sine = cosines[at], sines[at]
-        if abs(cosine) < _SMALLEST_COSINE:
-            cosine = _SMALLEST_COSINE
+        cosine, sine = cosines[at] or _SMALLEST_COSINE, sines[at]
     return table[4 * index], table[4 * index + 1], table[4 * index + 2], cosine, sine
 
 

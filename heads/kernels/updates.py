@@ -4,17 +4,29 @@ with a huge input layer, each pass over the weights does."""
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-from qtlbench.heads.kernels.lanes import inlined, kernel
+from qtlbench.heads.kernels.lanes import (
+    Pointer,
+    address,
+    inlined,
+    kernel,
+    lane_count,
+    load,
+    offset,
+    splat,
+    total,
+)
 
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # torch's defaults
 FUSED_BATCH = 4
 
 Rates = tuple[float, float, float]  # weight decay's factor, and the bias-corrected step size and epsilon
-f32 = np.float32
+Four = tuple[Any, Any, Any, Any]
+f32: Callable = np.float32
 _vectorised: Callable = njit(cache=True, error_model="numpy", fastmath={"contract"})
 
 
@@ -60,53 +72,70 @@ def adam(
 
 
 @inlined
-def _four_examples(inputs: np.ndarray) -> tuple[np.ndarray, ...]:
-    last = len(inputs) - 1
-    return inputs[0], inputs[min(1, last)], inputs[min(2, last)], inputs[min(3, last)]
+def _four_examples(inputs: np.ndarray, model: int) -> Four:
+    """Where each of a model's examples starts; in a smaller batch, the last one repeats."""
+    _, batch, size = inputs.shape
+    first, last = model * batch * size, (batch - 1) * size
+    return first, first + min(size, last), first + min(2 * size, last), first + last
 
 
-@njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
-def linear(weights: np.ndarray, biases: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """At most FUSED_BATCH examples in one pass over the weights; BLAS would first repack them."""
-    models, batch, features = inputs.shape
-    outputs = np.empty((models, batch, biases.shape[1]), inputs.dtype)
-    for m in range(models):
-        x0, x1, x2, x3 = _four_examples(inputs[m])
-        for unit in range(biases.shape[1]):
-            y0 = y1 = y2 = y3 = f32(0)
-            for feature in range(np.uint64(features)):
-                weight = weights[m, unit, feature]
-                y0 += weight * x0[feature]
-                y1 += weight * x1[feature]
-                y2 += weight * x2[feature]
-                y3 += weight * x3[feature]
-            sums = y0, y1, y2, y3
-            for example in range(batch):
-                outputs[m, example, unit] = sums[example] + biases[m, unit]
-    return outputs
+@inlined
+def _unit_outputs(weights: Pointer, first: int, bias: float, x: Pointer, at: Four, size: int) -> Four:
+    """One unit's outputs for four examples."""
+    row, lanes = offset(weights, first), lane_count(weights)
+    x0, x1, x2, x3 = offset(x, at[0]), offset(x, at[1]), offset(x, at[2]), offset(x, at[3])
+    v0 = v1 = v2 = v3 = splat(weights, 0)
+    for i in range(size // lanes):
+        w = load(row, i)
+        v0, v1 = v0 + w * load(x0, i), v1 + w * load(x1, i)
+        v2, v3 = v2 + w * load(x2, i), v3 + w * load(x3, i)
+    y0, y1, y2, y3 = total(v0) + bias, total(v1) + bias, total(v2) + bias, total(v3) + bias
+    for i in range(size - size % lanes, size):
+        y0, y1, y2, y3 = y0 + row[i] * x0[i], y1 + row[i] * x1[i], y2 + row[i] * x2[i], y3 + row[i] * x3[i]
+    return y0, y1, y2, y3
 
 
 @_vectorised
-def adam_layer(state: tuple, inputs: np.ndarray, outputs: np.ndarray, rates: Rates) -> None:
-    """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples, in one pass."""
-    weights, means, squares, biases, bias_means, bias_squares = state
-    models, batch, features = inputs.shape
+def linear(weights: np.ndarray, biases: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """At most FUSED_BATCH examples in one pass over the weights; BLAS would first repack them."""
+    (models, batch, features), units = inputs.shape, biases.shape[1]
+    results = np.empty((models, batch, units), inputs.dtype)
     for m in range(models):
-        x0, x1, x2, x3 = _four_examples(inputs[m])
-        for unit in range(outputs.shape[2]):
+        at = _four_examples(inputs, m)
+        for unit in range(units):
+            first = (m * units + unit) * features
+            ys = _unit_outputs(address(weights), first, biases[m, unit], address(inputs), at, features)
+            for example in range(batch):
+                results[m, example, unit] = ys[example]
+    return results
+
+
+@_vectorised
+def adam_layer(
+    state: tuple, inputs: np.ndarray, outputs: np.ndarray, rates: Rates, upcoming: np.ndarray
+) -> np.ndarray:
+    """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples. The same pass
+    gives `linear` of the upcoming examples, while each row of weights is in cache."""
+    weights, means, squares = address(state[0]), address(state[1]), address(state[2])
+    biases, bias_means, bias_squares = state[3:]
+    (models, batch, features), units, x = inputs.shape, outputs.shape[2], address(inputs)
+    results = np.empty((models, upcoming.shape[1], units), inputs.dtype)
+    for m in range(models):
+        (a0, a1, a2, a3), at = _four_examples(inputs, m), _four_examples(upcoming, m)
+        for unit in range(units):
             g0 = outputs[m, 0, unit]
             g1 = outputs[m, 1, unit] if batch > 1 else f32(0)
             g2 = outputs[m, 2, unit] if batch > 2 else f32(0)
             g3 = outputs[m, 3, unit] if batch > 3 else f32(0)
-            first = np.uint64(
-                unit * features
-            )  # unsigned indices are not checked for wrapping, so loops vectorise
-            for feature in range(np.uint64(features)):
-                i = first + feature
-                gradient = g0 * x0[feature] + g1 * x1[feature] + g2 * x2[feature] + g3 * x3[feature]
-                weights[m, i], means[m, i], squares[m, i] = _adam(
-                    weights[m, i], means[m, i], squares[m, i], gradient, rates
-                )
+            first = (m * units + unit) * features
+            for f in range(features):
+                i, gradient = first + f, g0 * x[a0 + f] + g1 * x[a1 + f] + g2 * x[a2 + f] + g3 * x[a3 + f]
+                weights[i], means[i], squares[i] = _adam(weights[i], means[i], squares[i], gradient, rates)
             biases[m, unit], bias_means[m, unit], bias_squares[m, unit] = _adam(
                 biases[m, unit], bias_means[m, unit], bias_squares[m, unit], g0 + g1 + g2 + g3, rates
             )
+            if upcoming.shape[1]:
+                ys = _unit_outputs(weights, first, biases[m, unit], address(upcoming), at, features)
+                for example in range(upcoming.shape[1]):
+                    results[m, example, unit] = ys[example]
+    return results

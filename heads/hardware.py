@@ -1,0 +1,156 @@
+"""A trained head as hardware would meet it: finite shots, depolarising noise and OpenQASM."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pennylane as qml
+import torch
+from pennylane.tape import QuantumScript
+
+from qtlbench.heads.circuits import ANSATZES, describe
+from qtlbench.heads.costs import require_memory
+from qtlbench.heads.custom import blamed, user_gates
+from qtlbench.heads.errors import HeadError, unknown
+from qtlbench.heads.models import Head, circuit_outputs, encode
+from qtlbench.heads.scores import Scores, score
+from qtlbench.heads.simulators import LIGHTNING, MAX_STATE_QUBITS, installed_devices, working_bytes
+from qtlbench.heads.tapes import measurements, operations, unit_state
+
+MIXED = "default.mixed"
+MAX_MIXED_QUBITS = 10
+MAX_SHOTS = 10**7
+_QASM_GATES = {"Hadamard", "PauliX", "PauliY", "PauliZ", "S", "T", "RX", "RY", "RZ", "CNOT", "CZ"}
+_BROADCAST_VALUES = 2**18  # amplitudes of all the examples in one tape
+
+
+@dataclass(frozen=True)
+class Conditions:
+    device: str | None = None  # by default lightning.qubit, or default.mixed with noise
+    shots: int | None = None  # None: exact expectations
+    noise: float | None = None  # the probability of a Pauli error on each wire of each gate
+    seed: int = 0
+
+    @property
+    def device_name(self) -> str:
+        return self.device or (MIXED if self.noise else LIGHTNING)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.device is None and self.shots is None and self.noise in (None, 0)
+
+    def describe(self, head: Head) -> str:
+        device = head.simulator if self.is_exact else self.device_name
+        shots = f"{self.shots:,} shots" if self.shots else "no shots"
+        return f"{device}, {shots}, {f'noise {self.noise:g}' if self.noise else 'no noise'}"
+
+
+@torch.no_grad()
+def compare(
+    head: Head,
+    vectors: np.ndarray,
+    labels: np.ndarray,
+    conditions: Conditions,
+    advance: Callable[[int], None],
+) -> tuple[Scores, Scores, float]:
+    """The exact scores, the scores under the conditions, and the root mean square error of <Z>."""
+    exact = torch.cat([_exact_outputs(head, chunk) for chunk in torch.from_numpy(vectors).split(64)])
+    found = (
+        exact if conditions.is_exact else torch.from_numpy(device_outputs(head, vectors, conditions, advance))
+    )
+    before, after = (score(head.layers[-1](outputs).numpy(), labels) for outputs in (exact, found))
+    return before, after, float((found - exact).square().mean().sqrt())
+
+
+def _exact_outputs(head: Head, x: torch.Tensor) -> torch.Tensor:
+    angles = {name: value[None] for name, value in head.angles.items()}
+    return circuit_outputs(head.spec, head.simulator, encode(head.spec, list(head.layers), x)[None], angles)[
+        0
+    ]
+
+
+def device_outputs(
+    head: Head, vectors: np.ndarray, conditions: Conditions, advance: Callable[[int], None]
+) -> np.ndarray:
+    """(examples, features) to <Z> (examples, qubits). `advance` is told how many examples are done."""
+    device = _open(head.spec.qubits, conditions)
+    state = (4 if conditions.device_name == MIXED else 2) ** head.spec.qubits
+    together = (
+        1
+        if head.spec.custom or not device.name.startswith("default.")
+        else max(_BROADCAST_VALUES // state, 1)
+    )
+    outputs = []
+    for first in range(0, len(vectors), together):
+        rows = vectors[first : first + together]
+        gates = _gates(head, rows if len(rows) > 1 else rows[0])
+        if conditions.noise:
+            gates = _with_noise(gates, conditions.noise)
+        tape = QuantumScript(gates, measurements(head.spec.qubits), shots=conditions.shots)
+        try:
+            result = qml.execute([tape], device, diff_method=None)[0]
+        except qml.exceptions.DeviceError as error:
+            raise HeadError(f"{conditions.device_name} cannot run this circuit: {error}") from error
+        outputs.append(np.reshape(result, (head.spec.qubits, -1)).T)
+        advance(first + len(rows))
+    return np.concatenate(outputs).astype(np.float32)
+
+
+def openqasm(head: Head, vector: np.ndarray) -> str:
+    """OpenQASM 2.0 for one example. q[i] is wire i, and is measured into c[i]."""
+    gates = _elementary(_gates(head, vector))
+    return qml.to_openqasm(QuantumScript(gates), wires=qml.wires.Wires(range(head.spec.qubits)))
+
+
+def _open(qubits: int, conditions: Conditions) -> qml.devices.Device:
+    name = conditions.device_name
+    if name not in installed_devices():
+        raise HeadError(unknown("PennyLane device", name, installed_devices()))
+    if conditions.noise is not None and not 0 <= conditions.noise <= 1:
+        raise HeadError(f"The noise is a probability from 0 to 1, not {conditions.noise}.")
+    if conditions.noise and name != MIXED:
+        raise HeadError(f"Noise needs the device {MIXED}, not {name}.")
+    if conditions.shots is not None and not 1 <= conditions.shots <= MAX_SHOTS:
+        raise HeadError(f"The shots must be from 1 to {MAX_SHOTS:,}, not {conditions.shots:,}.")
+    if not name.startswith(("default.", "lightning.", "reference.")):
+        np.random.seed(conditions.seed)  # all that can be done for a plugin, which may take no seed
+        return qml.device(name, wires=qubits)
+    if name.endswith(".tensor"):
+        return qml.device(name, wires=qubits)
+    if qubits > (limit := MAX_MIXED_QUBITS if name == MIXED else MAX_STATE_QUBITS):
+        raise HeadError(
+            f"{name} goes up to {limit} qubits, and this head has {qubits}. Pick one with --qubits."
+        )
+    require_memory(f"{name} at {qubits} qubits", working_bytes(LIGHTNING, ANSATZES["ry"], qubits, 0, 1))
+    return qml.device(name, wires=qubits, seed=conditions.seed)
+
+
+@torch.no_grad()
+def _gates(head: Head, vectors: np.ndarray) -> list:
+    """The operations for one example, or broadcast over several."""
+    spec = head.spec
+    inputs = encode(spec, list(head.layers), torch.from_numpy(vectors)).double()
+    angles = {name: value.double() for name, value in head.angles.items()}
+    if spec.custom:
+        with blamed(spec.custom):
+            tape = qml.tape.make_qscript(user_gates(spec.custom))(inputs, **angles)
+        return qml.transforms.convert_to_numpy_parameters(tape)[0][0].operations
+    circuit = describe(str(spec.kind.circuit), spec.qubits, spec.depth)
+    weights = angles["weights"].flatten().tolist()
+    if circuit.start == "amplitudes":
+        return operations(circuit, weights, np.apply_along_axis(unit_state, -1, inputs.numpy(), spec.qubits))
+    return operations(circuit, [*inputs.numpy().T, *weights])
+
+
+def _elementary(gates: list) -> list:
+    [tape], _ = qml.transforms.decompose(QuantumScript(gates), gate_set=_QASM_GATES | {"GlobalPhase"})
+    return [gate for gate in tape.operations if gate.name != "GlobalPhase"]
+
+
+def _with_noise(gates: list, noise: float) -> list:
+    """A prepared state is taken as exact: its 2^qubits gates would depend on the compiler."""
+    prepared = int(bool(gates) and isinstance(gates[0], qml.operation.StatePrepBase))
+    noisy = gates[:prepared]
+    for gate in _elementary(gates[prepared:]):
+        noisy += [gate, *(qml.DepolarizingChannel(noise, wire) for wire in gate.wires)]
+    return noisy

@@ -1,0 +1,245 @@
+import math
+import os
+import platform
+import re
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracles import (
+    CHAINS,
+    CIRCUITS,
+    assert_all_close,
+    pennylane_expectations,
+    random_arguments,
+    value_and_gradients,
+)
+
+from qtlbench.heads import HeadError, expectations
+from qtlbench.heads.circuits import Cnot, cnots_cancel, describe
+from qtlbench.heads.crosscheck import light_cone
+from qtlbench.heads.kernels import mps
+from qtlbench.heads.simulate import run_circuit
+from qtlbench.heads.simulators import resolve
+
+TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4}
+quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+
+
+def ours(name, simulator, *arguments, dtype=torch.float64):
+    cast = [argument.to(dtype) for argument in arguments]
+    return value_and_gradients(partial(expectations, name, simulator=simulator), *cast)
+
+
+@quick
+@given(
+    st.sampled_from(CIRCUITS),
+    st.integers(1, 9),
+    st.integers(0, 5),
+    st.integers(1, 2),
+    st.integers(1, 19),
+    st.integers(0, 99),
+)
+def test_values_and_gradients_equal_pennylane(name, qubits, depth, models, batch, seed):
+    arguments = random_arguments(name, qubits, depth, models, batch, seed)
+    expected = value_and_gradients(partial(pennylane_expectations, name), *arguments)
+    for simulator in ["statevector", "mps"] if name in CHAINS else ["statevector"]:
+        for dtype, tolerance in TOLERANCES.items():
+            found = ours(name, simulator, *arguments, dtype=dtype)
+            assert {part.dtype for part in found} == {dtype}
+            assert_all_close(found, expected, tolerance)
+
+
+@pytest.mark.parametrize("name", CIRCUITS)
+@pytest.mark.parametrize("device", ["lightning.qubit", "default.qubit"])
+@pytest.mark.parametrize("qubits", [1, 3])
+def test_pennylane_devices_by_name(name, device, qubits):
+    arguments = random_arguments(name, qubits, depth=2, models=2, batch=2)
+    expected = value_and_gradients(partial(pennylane_expectations, name), *arguments)
+    for dtype, tolerance in TOLERANCES.items():
+        assert_all_close(ours(name, device, *arguments, dtype=dtype), expected, tolerance)
+
+
+@pytest.mark.parametrize("name", ["ry", "amplitude"])
+@pytest.mark.parametrize("device", ["reference.qubit", "default.mixed"])
+def test_devices_with_other_ways_to_differentiate(name, device):
+    arguments = random_arguments(name, 2, depth=1, batch=2)
+    assert_all_close(ours(name, device, *arguments), ours(name, "statevector", *arguments), 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "qubits", "depth"),
+    [
+        ("ry", 14, 6),
+        ("ry-rz", 13, 6),
+        ("amplitude", 16, 6),
+        ("strongly-entangling", 11, 12),
+        ("ry", 8, 22),
+        pytest.param("ry", 20, 6, marks=pytest.mark.slow),
+        pytest.param("ry-rz", 20, 7, marks=pytest.mark.slow),
+        pytest.param("amplitude", 20, 3, marks=pytest.mark.slow),
+    ],
+)
+def test_larger_circuits_equal_lightning(name, qubits, depth):
+    arguments = random_arguments(name, qubits, depth)
+    expected = ours(name, "lightning.qubit", *arguments)
+    for simulator in ["statevector", "mps"] if name in CHAINS and depth < 8 else ["statevector"]:
+        for dtype, tolerance in TOLERANCES.items():
+            assert_all_close(ours(name, simulator, *arguments, dtype=dtype), expected, tolerance)
+
+
+@pytest.mark.parametrize("name", ["ry", "ry-rz"])
+@pytest.mark.parametrize(("depth", "outputs"), [(6, [0, 1, 2]), (6, [108, 109]), (3, [54, 55])])
+def test_wide_outputs_equal_their_light_cones(name, depth, outputs):
+    arguments = random_arguments(name, 110, depth, batch=2)
+    cone, wires = light_cone(describe(name, 110, depth), outputs)
+    places = [wires.index(output) for output in outputs]
+    expected = value_and_gradients(
+        lambda *a: run_circuit(cone, "lightning.qubit", *a)[..., places], *arguments
+    )
+    for dtype, tolerance in TOLERANCES.items():
+        cast = [argument.to(dtype) for argument in arguments]
+        assert_all_close(
+            value_and_gradients(lambda *a: expectations(name, *a)[..., outputs], *cast), expected, tolerance
+        )
+
+
+@pytest.mark.parametrize("qubits", [5, 33, 1000])
+def test_zero_weights_give_products_of_sines(qubits):
+    x = random_arguments("ry", qubits, 6)[0][0]
+    sources = [{wire} for wire in range(qubits)]
+    for gate in describe("ry", qubits, 6).gates:
+        if isinstance(gate, Cnot):
+            sources[gate.target] ^= sources[gate.control]
+    expected = torch.stack([(-x[:, list(wires)].sin()).prod(dim=1) for wires in sources], dim=1)
+    torch.testing.assert_close(expectations("ry", x, torch.zeros(6, qubits, dtype=x.dtype)), expected)
+
+
+@pytest.mark.parametrize(("name", "qubits", "depth"), [("ry", 1, 40), ("ry-separable", 1000, 30)])
+def test_wires_without_cnots_add_their_angles(name, qubits, depth):
+    x, weights = random_arguments(name, qubits, depth, models=2, batch=3)
+    torch.testing.assert_close(expectations(name, x, weights), -(x + weights.sum(dim=1, keepdim=True)).sin())
+
+
+@pytest.mark.parametrize("angle", [math.pi, -math.pi, 3 * math.pi, 0.0])
+def test_half_turns_do_not_overflow_the_tangents(angle):
+    arguments = [torch.full(shape, angle, dtype=torch.float64) for shape in [(1, 1, 9), (1, 3, 9)]]
+    expected = value_and_gradients(partial(pennylane_expectations, "ry"), *arguments)
+    assert_all_close(ours("ry", "statevector", *arguments, dtype=torch.float32), expected, 1e-4)
+    assert_all_close(ours("ry", "statevector", *arguments), expected, 1e-10)
+
+
+@pytest.mark.parametrize("simulator", ["statevector", "lightning.qubit", "default.qubit"])
+def test_amplitudes_are_padded_and_a_zero_vector_is_the_first_basis_state(simulator):
+    x, weights = random_arguments("amplitude", 3, 2, batch=2)
+    x = x[..., :5].clone()
+    x[0, 1] = 0
+    values, of_inputs, _ = ours("amplitude", simulator, x, weights)
+    assert of_inputs[0, 0].any() and not of_inputs[0, 1].any()
+    x[0, 1, 0] = 1
+    torch.testing.assert_close(values, pennylane_expectations("amplitude", x, weights))
+
+
+def test_mps_recomputes_what_it_cannot_keep(monkeypatch):
+    arguments = random_arguments("ry", 6, 3, models=3, batch=13)
+    expected = ours("ry", "mps", *arguments)
+    monkeypatch.setattr(mps, "_KEPT_BYTES", 0)
+    assert_all_close(ours("ry", "mps", *arguments), expected, 0)
+
+
+@pytest.mark.parametrize("simulator", ["statevector", "mps"])
+def test_graphs_that_are_alive_together_share_no_memory(simulator):
+    x, weights = (a.requires_grad_() for a in random_arguments("ry", 13, 5, batch=4))
+    first = expectations("ry", x, weights, simulator).sum()
+    expected = torch.autograd.grad(first, (x, weights), retain_graph=True)
+    expectations("ry", 2 * x, weights, simulator).sum().backward()
+    assert_all_close(torch.autograd.grad(first, (x, weights)), expected, 0)
+
+
+def test_tensors_of_any_layout_and_type():
+    x, weights = random_arguments("ry", 4, 2, models=2, batch=3)
+    expected = expectations("ry", x, weights)
+    assert torch.equal(expectations("ry", x.mT.contiguous().mT, weights.mT.contiguous().mT), expected)
+    assert torch.equal(expectations("ry", x[1], weights[1]), expected[1])
+    assert expectations("ry", x.float(), weights).dtype == torch.float64
+    assert expectations("ry", x.bfloat16(), weights.bfloat16()).dtype == torch.bfloat16
+    assert expectations("ry", x[:, :0], weights).shape == (2, 0, 4)
+    assert sys.float_info.min / 2 > 0  # denormals are flushed only inside the call
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "weights", "simulator", "message"),
+    [
+        ("rry", (1, 4), (6, 4), "auto", "Did you mean 'ry'"),
+        ("ry", (1, 4), (6, 4), "lightning", "Did you mean 'lightning."),
+        ("ry", (1, 5), (6, 4), "auto", "takes 4 inputs"),
+        ("ry", (2, 1, 4), (3, 6, 4), "auto", "models, depth, qubits"),
+        ("ry-rz", (1, 8), (6, 4), "auto", "depth, qubits, 2"),
+        ("amplitude", (1, 17), (6, 4), "auto", "1 to 16 inputs"),
+        ("amplitude", (1, 4), (6, 4), "mps", "needs angle encoding"),
+        ("amplitude", (1, 4), (6, 40), "auto", r"would need [\d,.]+ GB"),
+        ("amplitude", (1, 4), (6, 1000), "auto", r"would need \S+ GB"),
+        ("ry", (1, 110), (22, 110), "auto", r"would need \S+ GB.*depth 10"),
+        ("ry", (1, 1001), (6, 1001), "auto", "1 to 1000 qubits"),
+        ("ry", (4096, 30), (12, 30), "auto", "this machine has"),
+    ],
+)
+def test_what_cannot_run_is_refused_by_name(name, inputs, weights, simulator, message):
+    with pytest.raises(HeadError, match=message):
+        expectations(name, torch.zeros(inputs), torch.zeros(weights, requires_grad=True), simulator)
+
+
+def test_auto_follows_width_and_depth():
+    chosen = [resolve("ry", qubits, depth, "auto") for qubits, depth in [(4, 6), (18, 6), (18, 12), (110, 6)]]
+    assert chosen == ["statevector", "mps", "statevector", "mps"]
+
+
+def test_cnots_cancel_at_multiples_of_the_next_power_of_two():
+    for qubits, period in [(2, 2), (4, 4), (5, 8), (8, 8)]:
+        assert [d for d in range(1, 17) if cnots_cancel(describe("ry", qubits, d))] == [
+            *range(period, 17, period)
+        ]
+
+
+OTHER_CPU = """
+import torch
+from functools import partial
+from oracles import *
+from qtlbench.heads import expectations
+from qtlbench.heads.kernels import mps, statevector
+for name, simulator in [(name, "statevector") for name in CIRCUITS] + [("ry", "mps"), ("ry-rz", "mps")]:
+    for qubits in (1, 4, 8):
+        arguments = random_arguments(name, qubits, 3, models=2, batch=5)
+        expected = value_and_gradients(partial(pennylane_expectations, name), *arguments)
+        for dtype, tolerance in ((torch.float32, 1e-4), (torch.float64, 1e-10)):
+            cast = [argument.to(dtype) for argument in arguments]
+            found = value_and_gradients(partial(expectations, name, simulator=simulator), *cast)
+            assert_all_close(found, expected, tolerance)
+for kernel in (statevector._backward, mps._backward):
+    print(kernel.inspect_asm(kernel.signatures[0]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are x86's")
+@pytest.mark.parametrize(
+    ("cpu", "features", "vectorised"),
+    [("haswell", "+avx,+avx2,+fma,+popcnt", r"vfmadd\d+ps.*ymm"), ("x86-64", "", r"mulps.*xmm")],
+)
+def test_kernels_are_right_and_vectorised_for_other_cpus(cpu, features, vectorised, tmp_path):
+    environment = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", OTHER_CPU],
+        env=os.environ | environment,
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert len(re.findall(vectorised, done.stdout)) > 50
+    assert "zmm" not in done.stdout
