@@ -80,7 +80,7 @@ def _answer(findings: Findings) -> tuple[str, str]:
     margins = " and ".join(amount(study.margin(metric), metric) for metric in METRICS)
     matched = f"matched or beaten by a control, to within {margins}."
     if len(settled) == len(variants):
-        return "No.", f"Every quantum head is {matched}"
+        return "No.", f"Over all widths, every quantum head is {matched}"
     reason = "No quantum head was shown to beat all its controls"
     if settled:
         return "Not shown.", f"{reason}. {names(study, settled)} {'are' if settled[1:] else 'is'} {matched}"
@@ -139,9 +139,28 @@ def _power(judged: list[Comparison]) -> list[str]:
     ]
 
 
+def _wins_by_width(findings: Findings) -> list[str]:
+    """A gain at some widths, which the mean over all of them hides."""
+    overall = {(c.question.variant, c.metric) for c in findings.primary if c.verdict != BETTER}
+    beaten = Counter(
+        (c.question.variant, c.metric, c.question.qubits or 0)
+        for c in findings.by_width
+        if c.verdict == BETTER
+    )
+    wins = [
+        (variant, qubits)
+        for (variant, metric, qubits), controls in beaten.items()
+        if controls == len(variant.spec.kind.controls) and (variant, metric) in overall
+    ]
+    if not wins:
+        return []
+    heads, widths = names(findings.study, [variant for variant, _ in wins]), sorted({q for _, q in wins})
+    return [f"In the secondary comparisons by width, {heads} beat every control at {the_widths(widths)}."]
+
+
 def _caveats(findings: Findings) -> list[str]:
     study, primary = findings.study, findings.primary
-    caveats = []
+    caveats = _wins_by_width(findings)
     if larger := [c.question.variant for c in primary if c.larger_input]:
         caveats.append(
             f"The input layer of {names(study, larger)} is larger than the controls', so a gain there "

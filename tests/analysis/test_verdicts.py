@@ -67,6 +67,13 @@ def test_heads_that_are_settled_are_named_when_another_is_not():
     assert "Not enough data for a verdict on `ry-rz`: there is only one seed a width." in said.caveats
 
 
+def test_a_gain_that_the_mean_over_widths_hides_is_mentioned():
+    study = simulate(grid(HEADS), 5000, gain=lambda run: 0.2 * (run["spec"].qubits - 3) * is_head("ry")(run))
+    said = opening(findings_of(study))
+    assert said.answer != "Yes."
+    assert said.caveats == ["In the secondary comparisons by width, `ry` beat every control at width 4."]
+
+
 def test_the_margin_is_the_studys():
     study = simulate(grid(HEADS), 1000, gain=is_head("ry", 0.1))
     assert pick(findings_of(study).primary).verdict == "better"
