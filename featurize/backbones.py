@@ -1,6 +1,7 @@
 """Finds a backbone's files and pins their revision. Loads no torch, so a login node can do it."""
 
 import gc
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 RESNET18 = "timm/resnet18.tv_in1k"  # torchvision's ImageNet weights, as safetensors
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.codes"]  # configuration and vocabulary; never code
+_DIMENSION_NAMES = ("hidden_size", "d_model", "dim", "n_embd", "num_features")
 
 
 class Encoder(Protocol):
@@ -30,6 +32,16 @@ class Backbone:
     settings: BackboneSettings  # `revision` is a Hub commit, or the hash of a local folder
     inputs: str
     folder: Path | None  # of its files; None for ready-made vectors
+
+    def stated_dimension(self) -> int:
+        """The length of the vectors as the configuration gives it, for planning; 0 if it does not."""
+        if self.folder is None:
+            return 0
+        try:
+            config = json.loads((self.folder / "config.json").read_bytes())
+        except (OSError, ValueError) as error:
+            raise FeatureError(f"{self.settings.model} has no readable config.json.") from error
+        return next((config[name] for name in _DIMENSION_NAMES if name in config), 0)
 
     def recipe(self) -> dict[str, str]:
         """All that the vectors depend on, besides the examples."""
@@ -102,7 +114,7 @@ def _download(name: str, revision: str | None) -> Path:
                 )
         except Exception as error:  # of the Hub's client, of its HTTP library, or of the disk
             raise FeatureError(
-                f"Could not get the model {name} from the Hub: {first_line(error).rstrip('.')}.\n"
+                f"Could not get the model {name} from the Hub: {first_line(error)}.\n"
                 'backbone.model takes a Hub id, a local folder, "resnet18" or "none". Without a network, '
                 "name a folder, or copy the Hugging Face cache (HF_HOME) from a machine that has the model."
             ) from error

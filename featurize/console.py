@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 Advance = Callable[[int], None]  # told how many more units of work are done
+_STDERR = Console(stderr=True)  # one for all, so that bars can nest
 
 
 def unobserved(done: int) -> None:
@@ -24,10 +25,9 @@ def say(message: str) -> None:
 @contextmanager
 def progress(doing: str, total: int | None = None) -> Iterator[Advance]:
     """A bar on a terminal. In a log file, a line now and then."""
-    console = Console(stderr=True)
     counters = (MofNCompleteColumn(), TimeRemainingColumn()) if total else ()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), *counters
-    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    bar = Progress(*columns, console=_STDERR, transient=True, redirect_stdout=False)
     bar.add_task(doing, total=total)
     task = bar.tasks[0]
     logged = 0.0
@@ -35,11 +35,11 @@ def progress(doing: str, total: int | None = None) -> Iterator[Advance]:
     def advance(done: int) -> None:
         nonlocal logged
         bar.advance(task.id, done)
-        if not console.is_terminal and (elapsed := task.elapsed or 0) > 10 + 1.3 * logged:
+        if not _STDERR.is_terminal and (elapsed := task.elapsed or 0) > 10 + 1.3 * logged:
             logged = elapsed
-            console.print(f"{doing}: {task.percentage:.0f}%", markup=False, highlight=False)
+            _STDERR.print(f"{doing}: {task.percentage:.0f}%", markup=False, highlight=False)
 
-    if not console.is_terminal:
+    if not _STDERR.is_terminal:
         yield advance
         return
     with bar:

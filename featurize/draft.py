@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from qtlbench.featurize.table import Table
 from qtlbench.featurize.vectors import as_vector
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_WORD = re.compile(r"[^\W\d_]{2,}")
 _LABEL_NAMES = (
     "label",
     "labels",
@@ -158,7 +160,7 @@ def _label_column(table: Table, cells: dict[int, list[str]]) -> int:
 def _text_columns(table: Table, cells: dict[int, list[str]]) -> list[int]:
     """The wordiest column, and a second if it reads like prose too."""
     words = {
-        position: sum(len(value.split()) for value in values) / len(values)
+        position: sum(len(_WORD.findall(value)) for value in values) / len(values)
         + sum(map(len, values)) / len(values) / 1000  # for scripts that have no spaces
         for position, values in cells.items()
         if any(character.isalpha() for value in values[:100] for character in value)

@@ -26,4 +26,4 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 def first_line(error: BaseException) -> str:
     """What a library's error says, without the advice that follows it."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300].rstrip(".:")

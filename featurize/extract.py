@@ -103,10 +103,11 @@ def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: 
         for start in range(0, len(dealt.rows[split]), size)
     }
     slug = re.sub(r"[^a-z0-9]+", "-", Path(name).stem.lower())[:40].strip("-") or "data"
+    first = dealt.rows["train"][0].example.content
     features = FeatureSet(
         key=key,
         folder=min(root.glob(f"*-{key}"), default=root / f"{slug}-{key}"),  # a renamed file costs nothing
-        dimension=0,
+        dimension=len(first) if isinstance(first, np.ndarray) else pinned.stated_dimension(),
         classes=dealt.classes,
         counts={split: dealt.counts(split) for split in SPLITS},
         notes=dealt.notes,

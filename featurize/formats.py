@@ -45,7 +45,7 @@ def _npz(path: Path, data: DataSettings) -> Table:
             f"{path} is damaged, or holds Python objects, which are unsafe to load. "
             "Save plain arrays, such as labels.astype(str)."
         ) from error
-    used = [name for name in (data.features, data.label or "label", data.split) if name in arrays]
+    used = [name for name in (data.features, *data.text, data.label or "label", data.split) if name in arrays]
     lengths = {name: len(arrays[name]) for name in used or arrays}
     if used and len(set(lengths.values())) > 1:
         raise FeatureError(

@@ -25,7 +25,7 @@ def load_splits(name: str, config: str | None, revision: str | None = None) -> "
         try:
             return datasets.load_dataset(name, config, revision=revision)
         except Exception as error:  # it passes on the errors of every library beneath it
-            reason = first_line(error).rstrip(".")
+            reason = first_line(error)
             if "Config name is missing" in reason:
                 reason = f"set data.config to one of {str(error).splitlines()[1].partition(': ')[2]}"
             raise FeatureError(f"Could not load the data set {name} from the Hub: {reason}.") from error

@@ -11,7 +11,7 @@ from qtlbench.featurize.errors import FeatureError, did_you_mean, some
 from qtlbench.featurize.examples import plain
 
 MOST_CLASSES = 1000
-_GAPS = ("na", "n/a", "#n/a", "nan", "null")
+GAPS = ("na", "n/a", "#n/a", "nan", "null")
 _NUMBER = re.compile(r"[+-]?\d{1,20}(\.\d{1,20}|,0{1,2})?")  # "1,0" is how some spreadsheets save 1.0
 
 
@@ -25,7 +25,7 @@ def label_key(label: str) -> str:
 def no_labels(labels: Iterable[str]) -> set[str]:
     """The labels that mean "none". Among words "NA" may be a class; among numbers it is a gap."""
     written = set(labels) - {""}
-    gaps = {label for label in written if label_key(label) in _GAPS}
+    gaps = {label for label in written if label_key(label) in GAPS}
     numbers = written - gaps
     return {""} | (gaps if numbers and all(_NUMBER.fullmatch(label_key(n)) for n in numbers) else set())
 

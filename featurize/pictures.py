@@ -13,8 +13,8 @@ from qtlbench.featurize.errors import FeatureError, first_line
 # Resizing by the short side makes a long strip enormous.
 MOST_ASPECT_RATIO = 200
 
-# Pillow warns from 89 million pixels, which cameras reach. It still refuses twice as many.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Pillow warns of odd metadata, and from 89 million pixels, which cameras reach. It refuses twice as many.
+warnings.filterwarnings("ignore", module="PIL")
 
 _UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 

@@ -1,16 +1,18 @@
 """From the rows of a CSV file or a spreadsheet to a table: where the header is, and what is not data."""
 
 from collections import Counter
+from itertools import takewhile
 from typing import NamedTuple
 
 from qtlbench.featurize.errors import FeatureError, some
 from qtlbench.featurize.examples import plain
-from qtlbench.featurize.labels import label_key
+from qtlbench.featurize.labels import GAPS, label_key
 from qtlbench.featurize.settings import DataSettings
 from qtlbench.featurize.splits import dropped
 from qtlbench.featurize.table import Table, positions
 
 MOST_TITLE_ROWS = 100
+_MOST_SEARCHED = 50  # columns, for one of classes
 
 
 class Record(NamedTuple):
@@ -71,26 +73,29 @@ def _find_start(records: list[Record], data: DataSettings) -> tuple[int, bool]:
     start = next((i for i, record in enumerate(top) if record.filled() >= min(usual, 2)), 0)
     if data.header is not None:
         return start, data.header
-    # Classes recur. So the rows at the top whose label is found nowhere else are a title and a header.
-    labels = [data.label] if isinstance(data.label, int) else range(len(records[-1].cells))
-    first_data = max((_first_recurring(records, column, start) for column in labels), default=start)
-    return (first_data - 1, True) if first_data > start else (start, bool(names))
+    labels = (
+        [data.label]
+        if isinstance(data.label, int)
+        else range(min(max(len(r.cells) for r in top), _MOST_SEARCHED))
+    )
+    odd = sorted({index for column in labels for index in _odd_labels(records, column, start)})
+    if not odd:
+        return start, bool(names)
+    # The header is the last of them that is made of short names; what is above it is a title.
+    brief = [index for index in odd if all(len(cell.split()) <= 3 for cell in records[index].cells)]
+    return brief[-1] if brief else odd[0], True
 
 
-def _first_recurring(records: list[Record], column: int, start: int) -> int:
-    """The first row from `start` whose cell in this column is a class, if the column holds classes."""
+def _odd_labels(records: list[Record], column: int, start: int) -> list[int]:
+    """Classes recur. If this column holds classes, these rows at the top have a word that is none of them."""
     keys = [label_key(record.cell(column)[:200]) for record in records]
-    counts = Counter(filter(None, keys))
-    recurring = {key for key, count in counts.items() if count > 1}
-    if 4 * sum(counts[key] for key in recurring) < 3 * (len(records) - start - 1):
-        return start
-    found = start
-    for index in range(start, min(len(records), MOST_TITLE_ROWS)):
-        if keys[index] in recurring:
-            break
-        if keys[index] and not keys[index].isdigit():
-            found = index + 1
-    return found
+    recurring = {key: count for key, count in Counter(filter(None, keys)).items() if count > 1}
+    if 4 * sum(recurring.values()) < 3 * (len(records) - start - 1):
+        return []
+    above = takewhile(
+        lambda index: keys[index] not in recurring, range(start, len(records))[:MOST_TITLE_ROWS]
+    )
+    return [index for index in above if any(map(str.isalpha, keys[index])) and keys[index] not in GAPS]
 
 
 def _width(headings: list[str], body: list[Record], data: DataSettings) -> int:

@@ -19,7 +19,7 @@ def drafted(path, folder):
     ("header", "row", "expected"),
     [
         ("id,review,stars,shop\n", "{n},It was good {n} times,{three},{two}", (("review",), "stars", None)),
-        ("", "c{two}\tsome words, number {n}", ((1,), 0, None)),
+        ("", "c{two}\tsome words, number {n}\t{n} March 2024", ((1,), 0, None)),
         (
             "Export\n\nkind;a;b;fold\n",
             "c{two};is it {n} or so;no it is {n};{fold}",

@@ -164,7 +164,8 @@ from qtlbench.featurize.manifest import BackboneSettings, DataSettings
 assert not {{"numpy", "pyarrow", "polars"}} & set(sys.modules)
 from qtlbench.featurize.extract import prepare
 data = DataSettings(source={str(reviews_csv)!r}, text="text", label="label")
-prepare(data, BackboneSettings(model={tiny_bert!r}), Path({str(out)!r}), None)
+extraction = prepare(data, BackboneSettings(model={tiny_bert!r}), Path({str(out)!r}), None)
+assert extraction.features.dimension == 128
 assert not {{"torch", "transformers", "datasets", "sklearn"}} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""

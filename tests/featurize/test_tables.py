@@ -75,6 +75,11 @@ def test_positions_work_with_or_without_a_header(read, top):
     assert examples(read(top + as_csv(ROWS, delimiter=";"), name="data", text=0, label=1)) == ROWS
 
 
+def test_a_mistyped_first_label_does_not_make_its_row_the_header(read):
+    with pytest.raises(FeatureError, match=r"'godo' \(data.csv line 2\)"):
+        read(as_csv([HEADER, ("the very first review", "godo"), *ROWS]), text=0, label=1)
+
+
 def test_other_formats_give_the_same_rows(read, tmp_path, dealt_from):
     objects = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
     assert examples(read("\n\n".join(map(json.dumps, objects)), "data.jsonl")) == ROWS
