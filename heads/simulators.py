@@ -62,12 +62,12 @@ def gigabytes(size: int) -> str:
 
 def _within_limits(simulator: str, ansatz: Ansatz, qubits: int, depth: int) -> bool:
     if simulator == "mps":
-        return _bond_layers(ansatz, qubits, depth) <= MAX_MPS_DEPTH
+        return _bond_layers(ansatz, depth) <= MAX_MPS_DEPTH
     return qubits <= MAX_STATE_QUBITS or simulator.endswith(".tensor")
 
 
-def _bond_layers(ansatz: Ansatz, qubits: int, depth: int) -> int:
-    return depth if ansatz.entangles and qubits > 1 else 0
+def _bond_layers(ansatz: Ansatz, depth: int) -> int:
+    return depth if ansatz.entangles else 0
 
 
 def _turns(ansatz: Ansatz, qubits: int, depth: int) -> int:
@@ -78,7 +78,7 @@ def step_seconds(simulator: str, ansatz: Ansatz, qubits: int, depth: int, sample
     """Value and gradient of `samples` samples in one call."""
     turns, parts = _turns(ansatz, qubits, depth), 1 if ansatz.is_real else 2
     if simulator == "mps":
-        layers = _bond_layers(ansatz, qubits, depth)
+        layers = _bond_layers(ansatz, depth)
         a_group = 60e-9 * turns + 2.2e-9 * max(qubits - 2, 1) * layers * 4**layers * (2 * parts - 1)
         return -(-samples // LANES) * a_group
     amplitudes = 2 ** min(qubits, MAX_STATE_QUBITS)
@@ -95,7 +95,7 @@ def working_bytes(simulator: str, ansatz: Ansatz, qubits: int, depth: int, sampl
     """Peak memory of that call, in float32."""
     parts = 1 if ansatz.is_real else 2
     if simulator == "mps":
-        layers = _bond_layers(ansatz, qubits, depth)
+        layers = _bond_layers(ansatz, depth)
         environments = 32 * parts * qubits * 4**layers
         kept = min(-(-samples // LANES) * environments, max(environments, 2**28))
         return kept + environments + 150 * parts * layers * 4**layers
