@@ -9,7 +9,9 @@ ARGS =
 PYTHON = python3
 
 # A variable's text as one word of the shell, whatever spaces, quotes or dollars it holds.
-quoted = '$(subst ','\'',$(patsubst ~/%,$(HOME)/%,$(value $1)))'
+quoted = '$(subst ','\'',$(call from_home,$(value $1)))'
+from_home = $(if $(filter ~/%,$(firstword $1)),$(subst ~/,$(HOME)/,$1),$1)
+unexport STUDY CLUSTER SOURCES OUT VENV
 venv = $(call quoted,VENV)
 sources = $(if $(value SOURCES),QTL_SOURCES=$(call quoted,SOURCES))
 qtl = $(sources) $(venv)/bin/qtl
@@ -25,12 +27,15 @@ help:
 	@echo "make demo | test | lint | features | sweep | report | status | cancel | bench"
 	@echo "with STUDY= CLUSTER= SIMULATOR= SOURCES= OUT= VENV= ARGS="
 
+# What the environment was installed from.
+recipe = { pwd; cat pyproject.toml constraints.txt; }
+
 environment:
-	@cat pyproject.toml constraints.txt | cmp -s - $(venv)/.installed || { \
+	@$(recipe) | cmp -s - $(venv)/.installed || { \
 		echo "Installing into "$(venv)"; this takes a few minutes." && \
 		$(PYTHON) -m venv $(venv) && \
 		$(venv)/bin/pip install -c constraints.txt -e '.[dev]' && \
-		cat pyproject.toml constraints.txt > $(venv)/.installed; }
+		$(recipe) > $(venv)/.installed; }
 
 demo: environment
 	@$(qtl) run demo $(options) $(where) $(ARGS)

@@ -6,7 +6,7 @@ import sys
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.jobs import WORK
 from qtlbench.pipeline.stages import Result
-from qtlbench.sweeps.clusters.node import Grant
+from qtlbench.sweeps.clusters.node import Grant, heed_warnings
 from qtlbench.sweeps.display import say
 from qtlbench.sweeps.session import Session
 
@@ -27,17 +27,27 @@ def lead(grant: Grant, result: Result) -> None:
 
 
 def main() -> int:
-    grant, result = Grant.accept(sys.argv[1:]), Result()
+    grant, result = Grant.read(sys.argv[1:]), Result()
+
+    def conclude() -> None:
+        if not grant.launch.outcome():  # `qtl cancel` has had the last word
+            grant.launch.finish(result.status, result.reason)
+
+    def on_warning(*_: object) -> None:
+        result.fail(1, "The scheduler ended it. The same command continues the work.")
+        conclude()  # now, since the kill may come before Ray has stopped
+        raise KeyboardInterrupt
+
+    heed_warnings(on_warning)
     try:
         lead(grant, result)
     except KeyboardInterrupt:
-        result.fail(1, "The scheduler ended it. The same command continues the work.")
+        say(result.reason)
     except BaseException as error:
         result.fail(1, f"{type(error).__name__}: {error}")
         raise
     finally:
-        if not grant.launch.outcome():  # `qtl cancel` has had the last word
-            grant.launch.finish(result.status, result.reason)
+        conclude()
     return result.status
 
 

@@ -2,10 +2,9 @@
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from qtlbench.featurize.errors import FeaturesMissing
-from qtlbench.featurize.manifest import FeatureSet
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.options import ClusterOptions
 from qtlbench.pipeline.stages import Result
@@ -21,7 +20,6 @@ from qtlbench.sweeps.sweep import Sweep, missing_work
 
 WORK = "work.pickle"  # what the head job does, frozen now, so that editing a study file cannot change it
 _EXPECTED = "expected.pickle"  # the features that a launch will make, by their settings
-_USUAL_DIMENSION = 768  # until the backbone has run
 _REPORT = Needs([300], [GIB])
 
 
@@ -81,22 +79,13 @@ class Chain:
         try:
             return study.sweep()
         except FeaturesMissing:
-            features = self._expected(study)
-            if features is None:
-                raise
-        sized = replace(features, dimension=features.dimension or _USUAL_DIMENSION)
-        return Sweep.of(study.name, study.cells, sized, study.out)
-
-    def _expected(self, study: Study) -> FeatureSet | None:
-        for sighting in queued(study.out, [study.id], ["features"]):
-            expected = pickle.loads((sighting.launch.folder / _EXPECTED).read_bytes())
-            if (study.data, study.backbone) in expected:
-                return expected[study.data, study.backbone]
-        if self.where.dry_run:
-            from qtlbench.featurize.extract import prepare
-
-            return prepare(study.data, study.backbone, study.out, study.options.sources).features
-        return None
+            for sighting in queued(study.out, [study.id], ["features"]):
+                expected = pickle.loads((sighting.launch.folder / _EXPECTED).read_bytes())
+                if (study.data, study.backbone) in expected:
+                    return study.foreseen_sweep(expected[study.data, study.backbone])
+            if self.where.dry_run:
+                return study.foreseen_sweep()
+            raise
 
     def _before(self, stage: str, studies: Sequence[Study]) -> list[str]:
         earlier = stages.STAGES[: stages.STAGES.index(stage)]

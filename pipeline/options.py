@@ -70,7 +70,7 @@ class ClusterOptions:
 def with_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Show typer each dataclass parameter of `command` as that class's fields."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

@@ -19,7 +19,7 @@ from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
 from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import read_runs
-from qtlbench.sweeps.sweep import train_missing
+from qtlbench.sweeps.sweep import check, train_missing
 
 if TYPE_CHECKING:
     from qtlbench.featurize.extract import Extraction
@@ -129,6 +129,7 @@ def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[St
             if opened.features.damaged_shards():
                 make_features(study)  # names each shard, and makes it again
                 opened = study.sweep()
+            check(opened, session)
             sweeps.append((study, opened))
     with result.watching():
         if not train_missing([opened for _, opened in sweeps], session):

@@ -3,7 +3,7 @@
 import re
 import tokenize
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
 
 from qtlbench.analysis.settings import ReportSettings
-from qtlbench.featurize.manifest import find_features
+from qtlbench.featurize.manifest import FeatureSet, find_features
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 from qtlbench.heads.catalogue import HEADS, CustomCircuit
 from qtlbench.heads.costs import choose_simulator
@@ -28,6 +28,7 @@ from qtlbench.sweeps.sweep import Sweep
 from qtlbench.sweeps.validation import read_toml, validated
 
 PRESETS = Path(__file__).parent / "presets"
+_USUAL_DIMENSION = 768  # of a backbone that does not state its own
 _TRAINING_AXES = ("learning_rate", "optimizer")
 
 
@@ -51,6 +52,15 @@ class Study:
     def sweep(self) -> Sweep:
         """Its features, its runs and their store. Raises FeaturesMissing before `qtl features`."""
         return Sweep.of(self.name, self.cells, find_features(self.data, self.backbone, self.out), self.out)
+
+    def foreseen_sweep(self, features: FeatureSet | None = None) -> Sweep:
+        """For planning before the backbone has run. Unless told the features to come, it reads the data."""
+        if features is None:
+            from qtlbench.featurize.extract import prepare
+
+            features = prepare(self.data, self.backbone, self.out, self.options.sources).features
+        sized = replace(features, dimension=features.dimension or _USUAL_DIMENSION)
+        return Sweep.of(self.name, self.cells, sized, self.out)
 
 
 class CircuitSection(BaseModel):

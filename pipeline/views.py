@@ -7,12 +7,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+from qtlbench.featurize.errors import FeaturesMissing
 from qtlbench.heads.catalogue import HEADS
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.pipeline.study import Study, presets
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.axes import spans
 from qtlbench.sweeps.clusters.profile import LOCAL, profiles
+from qtlbench.sweeps.display import counted
 from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.plan import Trial, duration, finish_time, plan_trials
 
@@ -42,7 +44,13 @@ def print_choices() -> None:
 
 
 def print_plan(study: Study, workers: int | None) -> None:
-    sweep = study.sweep()
+    try:
+        sweep = study.sweep()
+    except FeaturesMissing:
+        sweep = study.foreseen_sweep()
+        console.print(
+            f"The features are still to be made; this assumes {sweep.features.dimension} of them.\n"
+        )
     trials = plan_trials(sweep.runs, sweep.problem)
     by_head: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
@@ -52,9 +60,10 @@ def print_plan(study: Study, workers: int | None) -> None:
         [_plan_row(by_head[head]) for head in dict.fromkeys(run.cell.spec.head for run in sweep.runs)],
     )
     total, largest = sum(trial.seconds for trial in trials), max(trials, key=lambda trial: trial.memory)
+    hours = f"{total / 3600:,.1f}" if total > 3600 else f"{total / 3600:.3f}"
     lines = [
         *sweep.left_out,
-        f"{len(sweep.runs):,} runs in {len(trials):,} trials: about {total / 3600:,.3g} core-hours.",
+        f"{counted(len(sweep.runs), 'run')} in {counted(len(trials), 'trial')}: about {hours} core-hours.",
         f"Longest trial: {duration(trials[0].seconds)} ({trials[0].label}).",
         f"Peak memory of one worker: {largest.memory / GIB:,.1f} GiB ({largest.label}).",
     ]

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,7 @@ class State:
     beat: float = field(default_factory=time.time)
     address: str | None = None  # where workers join
     dashboard: str | None = None
+    scratch: str | None = None  # Ray's folder on the driver's host
     cores: int = 0
     nodes: int = 0
     running: dict[str, list[str]] = field(default_factory=dict)  # each trial's description and run keys
@@ -82,7 +84,8 @@ class Launch:
 
     @classmethod
     def unwritten(cls, out: Path, stage: str) -> "Launch":
-        return cls(out / "launches" / f"{time.strftime('%Y%m%d-%H%M%S')}-{stage}-{secrets.token_hex(4)}")
+        moment = f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
+        return cls(out / "launches" / f"{moment}-{stage}-{secrets.token_hex(4)}")
 
     def create(self, order: Order) -> None:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -109,13 +112,14 @@ class Launch:
         return Order(**json.loads((self.folder / "order.json").read_text()))
 
     def state(self) -> State | None:
-        with contextlib.suppress(OSError):
-            return State(**json.loads((self.folder / "state.json").read_text()))
+        with contextlib.suppress(OSError, ValueError):  # not yet written, or cut short by a power cut
+            said = json.loads((self.folder / "state.json").read_text())
+            return State(**{key: said[key] for key in said.keys() & State.__dataclass_fields__.keys()})
         return None
 
     def outcome(self) -> tuple[int, str] | None:
         """The exit status and its reason, once the launch is over."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
             status, reason = json.loads((self.folder / "done.json").read_text())
             return status, reason
         return None
@@ -152,7 +156,7 @@ def launches(out: Path, studies: Sequence[StudyId] | None = None) -> list[Launch
     """The launches that include one of these studies, the oldest first."""
     found = []
     for path in sorted(out.glob("launches/*/order.json")):
-        with contextlib.suppress(OSError):  # just removed, or another user's
+        with contextlib.suppress(OSError, ValueError):  # just removed, or another user's
             launch = Launch(path.parent)
             if studies is None or any(launch.order.matches(studies)):
                 found.append(launch)
@@ -165,6 +169,8 @@ def foreground_launch(out: Path, order: Order) -> Iterator[Launch]:
     for old in launches(out):
         if not old.order.scheduler and (state := old.state()) and not state.is_alive:
             shutil.rmtree(old.folder, ignore_errors=True)
+            if state.scratch and state.host == socket.gethostname() and Path(state.scratch).match("qtl-*"):
+                shutil.rmtree(state.scratch, ignore_errors=True)
     launch = Launch.unwritten(out, order.stage)
     try:
         launch.create(order)

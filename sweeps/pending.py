@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import median_low
 
 from qtlbench.heads.protocol import Problem
 from qtlbench.sweeps.machine import GIB, Node
@@ -50,10 +51,11 @@ class Assignment:
 def reserve_memory(assignments: Sequence[Assignment], nodes: Sequence[Node]) -> list[Assignment]:
     """Tune hands an actor on to the next trial only if that reserves exactly the same.
 
-    So all trials that fit one core's share reserve the same, except that the long ones of each cell differ by
+    So all trials of ordinary size reserve the same, except that the long ones of each cell differ by
     a few bytes: they get actors that bear the cell's name, and that give their memory back.
     """
     share, largest = min(node.memory // node.cores for node in nodes), max(node.memory for node in nodes)
+    share = min(share, 2 * median_low(assignment.trial.memory for assignment in assignments))
     common = max((a.trial.memory for a in assignments if a.trial.memory <= share), default=0)
     long_cells = dict.fromkeys(a.trial.cell for a in assignments if a.trial.seconds >= OWN_ACTOR_SECONDS)
     marks = {cell: number for number, cell in enumerate(long_cells, 1)}

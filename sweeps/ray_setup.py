@@ -17,6 +17,7 @@ from qtlbench.sweeps.launch import Launch, State
 from qtlbench.sweeps.machine import Node
 
 LOOPBACK = "127.0.0.1"
+REAL_HOME = "QTL_REAL_HOME"
 OBJECT_STORE_BYTES = 80 * 2**20  # Ray's minimum: data and results travel through files
 _THREAD_POOLS = ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "POLARS_MAX")
 ONE_THREAD = {f"{pool}_THREADS": "1" for pool in _THREAD_POOLS}
@@ -40,6 +41,7 @@ def node_environment(scratch: Path, token: Path, loopback: bool) -> dict[str, st
         **_DRIVER,
         **ONE_THREAD,
         "HOME": str(scratch),
+        REAL_HOME: str(Path.home()),
         "XDG_CACHE_HOME": cache,  # numba's and Hugging Face's caches, which would move with HOME
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or str(Path.home() / ".local"),
         "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:1",
@@ -105,6 +107,7 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBAC
         os.environ.pop("RAY_AUTH_TOKEN", None)  # it would take precedence over our file
         import ray
 
+        state.scratch = str(scratch)
         others = psutil.Process().children(recursive=True)
         try:
             context = ray.init(
@@ -120,7 +123,7 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBAC
                 _node_ip_address=address,
                 _temp_dir=str(scratch),
             )
-            state.address, state.dashboard = context.address_info["gcs_address"], context.dashboard_url
+            state.address, state.dashboard = ray.get_runtime_context().gcs_address, context.dashboard_url
             yield
         finally:
             # Listed before Ray's shutdown, which orphans some of them for several seconds.

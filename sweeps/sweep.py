@@ -63,17 +63,22 @@ def missing_work(sweeps: Sequence[Sweep]) -> list[Assignment]:
     return sorted(assignments, key=lambda assignment: -assignment.trial.seconds)
 
 
+def check(sweep: Sweep, session: Session) -> None:
+    """Refuse, before any work, what would fail in every try."""
+    trials = plan_trials(sweep.survey().missing, sweep.problem)
+    check_memory(trials, session.memory_limit, "the job" if session.job else "this machine")
+    _rehearse({trial.cell.spec for trial in trials}, sweep.problem)
+
+
 def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
     """Whether every run is stored afterwards."""
     assignments = missing_work(sweeps)
     if not assignments:
         return True
     trials, started = [assignment.trial for assignment in assignments], time.monotonic()
-    check_memory(trials, session.memory_limit, "the job" if session.job else "this machine")
     runs, seconds = sum(len(trial.runs) for trial in trials), sum(trial.seconds for trial in trials)
     work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
     say(f"Training {work}: about {duration(seconds)} of one core.")
-    _rehearse(assignments)
     with session.ray(len(trials), max(trial.memory for trial in trials)):
         from qtlbench.sweeps.tuning import run_trials
 
@@ -99,16 +104,15 @@ def failure_lines(failures: dict[Run, str], limit: int | None = None) -> list[st
     return lines
 
 
-def _rehearse(assignments: Sequence[Assignment]) -> None:
+def _rehearse(specs: set[HeadSpec], problem: Problem) -> None:
     """One tiny step of each circuit or device that is not ours, so that a mistake is reported once."""
-    kinds: dict[object, tuple[HeadSpec, Problem]] = {}
-    for assignment in sorted(assignments, key=lambda assignment: assignment.trial.cell.spec.qubits):
-        spec = assignment.trial.cell.spec
+    kinds: dict[object, HeadSpec] = {}
+    for spec in sorted(specs, key=lambda spec: (spec.qubits, spec.depth, spec.head)):
         if spec.custom or choose_simulator(spec) not in (NO_SIMULATOR, LIGHTNING, *OURS):
-            kinds.setdefault(spec if spec.custom else (spec.head, spec.simulator), (spec, assignment.problem))
+            kinds.setdefault(spec if spec.custom else (spec.head, spec.simulator), spec)
     if kinds:
         with waiting("Trying the circuits"):
             from qtlbench.heads.training import rehearse
 
-            for spec, problem in kinds.values():
+            for spec in kinds.values():
                 rehearse(spec, problem)

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import hashlib
+import os
 import time
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -12,13 +13,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from ray import get_runtime_context, tune
-from ray._raylet import setproctitle
+from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from qtlbench.featurize.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.protocol import FailedRun, Split, Splits
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
+from qtlbench.sweeps.ray_setup import REAL_HOME
 from qtlbench.sweeps.store import Store
 
 _REPORT_SECONDS = 1.0
@@ -48,6 +50,10 @@ class Trainer(tune.Trainable):
         if assignment and assignment.trial.seconds >= OWN_ACTOR_SECONDS:
             return assignment.trial.cell.label
         return "short trials"  # the process's title names the current one
+
+    def setup(self, config: dict[str, Any]) -> None:
+        if home := os.environ.get(REAL_HOME):  # a user's circuit or device may keep files there
+            os.environ["HOME"] = home
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,11 +36,7 @@ class Grant:
     interface: str
 
     @classmethod
-    def accept(cls, arguments: Sequence[str]) -> "Grant":
-        """Read the job script's arguments, and from now on take a scheduler's warning as Ctrl-C."""
-        for warning in (signal.SIGTERM, signal.SIGUSR2):
-            signal.signal(warning, signal.default_int_handler)
-        signal.signal(signal.SIGUSR1, lambda *_: None)  # Grid Engine is about to suspend the job
+    def read(cls, arguments: Sequence[str]) -> "Grant":
         folder, cores, memory, seconds, interface = arguments
         return cls(Launch(Path(folder)), Node(int(cores), int(memory)), int(seconds), interface)
 
@@ -62,6 +58,12 @@ class Grant:
             if (named := socket.gethostbyname(socket.gethostname())) in reachable:
                 return named
         return next(iter(reachable), LOOPBACK)
+
+
+def heed_warnings(handler: Callable[..., None] = signal.default_int_handler) -> None:
+    """A scheduler sends one of these shortly before it kills a job."""
+    for warning in (signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(warning, handler)
 
 
 def _head_is_gone(launch: Launch) -> bool:
@@ -88,7 +90,7 @@ def serve(grant: Grant) -> int:
         return 0
     address = grant.address()
     with scratch_folder() as scratch:
-        environment = os.environ | node_environment(scratch, grant.launch.token, address == LOOPBACK)
+        environment = os.environ | node_environment(scratch, grant.launch.token, loopback=False)
         environment.pop("RAY_AUTH_TOKEN", None)
         options = {
             "address": head,
@@ -114,5 +116,6 @@ def serve(grant: Grant) -> int:
 
 
 if __name__ == "__main__":
+    heed_warnings()
     with contextlib.suppress(KeyboardInterrupt):
-        sys.exit(serve(Grant.accept(sys.argv[1:])))
+        sys.exit(serve(Grant.read(sys.argv[1:])))

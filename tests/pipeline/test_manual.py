@@ -1,0 +1,58 @@
+"""The examples and tables of the pages on study files and clusters."""
+
+import os
+import re
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import tomlkit
+from studies import QTL
+
+from qtlbench.heads.protocol import TrainingSettings
+from qtlbench.pipeline.options import StudyOptions
+from qtlbench.pipeline.study import load_study, presets
+from qtlbench.sweeps.axes import GridBlock
+from qtlbench.sweeps.clusters.profile import Profile, cluster_named
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_the_study_files_load(tmp_path):
+    whole, *sections = blocks("study-file.md", "toml")
+    (tmp_path / "my.py").write_text("def circuit(inputs, angles): ...")
+    sizes = []
+    for section in ["", *sections]:
+        (tmp_path / "study.toml").write_text(tomlkit.dumps(tomllib.loads(whole) | tomllib.loads(section)))
+        sizes.append(len(load_study(str(tmp_path / "study.toml"), StudyOptions()).cells))
+    assert sizes == [2 * (1 + 3 * 4), 2 * (3 * 19 + 12 * 2), 2 * (1 + 3 * 4)]
+
+
+def test_the_cluster_file_loads(tmp_path):
+    (tmp_path / "mine.toml").write_text(*blocks("clusters.md", "toml"))
+    assert cluster_named(str(tmp_path / "mine.toml")).memory_resource == "h_rss"
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("study-file.md", [*GridBlock.model_fields, *TrainingSettings.model_fields, *presets()]),
+        ("clusters.md", list(Profile.model_fields)),
+    ],
+)
+def test_every_setting_and_preset_is_described(page, names):
+    assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
+
+
+@pytest.mark.slow
+def test_the_commands_run(tmp_path):
+    script = "".join(blocks("study-file.md", "bash") + blocks("clusters.md", "bash"))
+    environment = os.environ | {"PATH": f"{Path(QTL).parent}:{os.environ['PATH']}"}
+    output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=environment, text=True)
+    assert "core-hours" in output
+    assert "#$ -t 1-2" in output

@@ -1,0 +1,160 @@
+"""Real sweeps through Debian's Grid Engine and SLURM, and on a Ray cluster that already runs."""
+
+import contextlib
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from host import own_host, start_gridengine, start_slurm
+from studies import Project, finished, wait_for
+
+from qtlbench.sweeps.launch import launches
+from qtlbench.sweeps.ray_setup import node_environment, scratch_folder
+
+pytestmark = pytest.mark.scheduler
+AWKWARD = """my "odd" one's $HOME"""
+ROOT = Path(__file__).parents[2]
+
+
+@contextlib.contextmanager
+def _cluster(start, queue, *programs):
+    with own_host(*programs) as host, scratch_folder() as folder:
+        folder.chmod(0o755)
+        start(host, folder)
+        host.queue = lambda: host.run(*queue).strip()
+        yield host
+
+
+@pytest.fixture(scope="module")
+def eddie():
+    with _cluster(start_gridengine, ["qstat"], "sge_qmaster", "sge_execd") as host:
+        yield host
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    with _cluster(start_slurm, ["squeue", "--noheader"], "slurmctld", "slurmd", "munged") as host:
+        yield host
+
+
+def job_ids(host):
+    return sorted(set(re.findall(r"^ *(\d+)", host.queue(), re.MULTILINE)), key=int)
+
+
+def wait_until_empty(host):
+    wait_for(lambda: not host.queue(), "every job to end by itself")
+    wait_for(lambda: not host.processes("raylet") + host.processes("ray::"), "Ray to end", seconds=90)
+
+
+def wait_for_nodes(project, nodes, cores):
+    def busy():
+        states = [launch.state() for launch in launches(project.out) if launch.order.stage == "sweep"]
+        return any(state and state.nodes == nodes and len(state.running) == cores for state in states)
+
+    wait_for(busy, "every node to have a trial")
+
+
+@pytest.mark.parametrize("cluster", ["eddie", "slurm"])
+def test_a_head_and_two_worker_jobs_give_the_local_results(cluster, request, undisturbed, tmp_path):
+    host = request.getfixturevalue(cluster)
+    project = Project.create(tmp_path / AWKWARD, host=host, file=f"{AWKWARD}.toml").with_features()
+    with project.stalled(trials=6):
+        sweep = project.start("sweep", "--cluster", cluster, "--workers", 5, "--wait")
+        wait_for_nodes(project, nodes=3, cores=5)
+        status = project.qtl("status")
+    gateway = "eddie.ecdf.ed.ac.uk" if cluster == "eddie" else r"\S+"
+    assert re.search(rf"ssh -N -L (\d+):192.0.2.1:\1 root@{gateway}\n", status)
+    output = finished(sweep)
+    assert "(2 x 2 cores)" in output
+    assert re.search("trained on [23] Ray nodes", output)
+    project.assert_equals(undisturbed)
+    wait_until_empty(host)
+
+
+def test_make_chains_the_three_stages(eddie, undisturbed, tmp_path):
+    project = Project.create(tmp_path / AWKWARD)
+    variables = {"STUDY": project.folder / project.file, "OUT": project.out, "VENV": sys.prefix}
+    make = ["make", "-o", "environment", "-C", ROOT, "features", "sweep", "report", "CLUSTER=eddie"]
+    eddie.run(*make, *(f"{name}={value}" for name, value in variables.items()))
+    assert eddie.queue().count(" hqw ") == 2
+    wait_until_empty(eddie)
+    assert [launch.outcome() for launch in launches(project.out)] == [(0, "")] * 3
+    assert (project.out / "reports/study/index.html").exists()
+    project.assert_equals(undisturbed)
+
+
+def test_each_fault_is_mended_by_the_same_command(eddie, project, undisturbed):
+    project.host = eddie
+    command = ["sweep", "--cluster", "mine.toml", "--workers", 2, "--wait"]
+    cluster = project.folder / "mine.toml"
+
+    def start():
+        before = project.launch()
+        sweep = project.start(*command)
+        wait_for(lambda: project.launch() != before, "the submission")
+        return sweep
+
+    cluster.write_text('extends = "eddie"\nslots = 1\n')
+    with project.stalled(trials=2):
+        sweep = start()
+        wait_for_nodes(project, nodes=2, cores=2)
+        eddie.processes("qtlbench.pipeline.head_job")[0].kill()
+        assert "head job was killed" in finished(sweep, status=1)
+        wait_until_empty(eddie)
+        assert "did not finish" in project.qtl("status")
+
+        sweep = start()
+        wait_for(lambda: (state := project.state()) and state.running, "training")
+        eddie.run("qdel", job_ids(eddie)[0])
+        assert "The scheduler ended it" in finished(sweep, status=1)
+        wait_until_empty(eddie)
+
+        cluster.write_text(f'extends = "eddie"\nslots = 1\nhours = {50 / 3600}\n')
+        assert "stopped before the time limit" in finished(start(), status=1)
+        wait_until_empty(eddie)
+
+        cluster.write_text('extends = "eddie"\nslots = 1\n')
+        sweep = start()
+        wait_for_nodes(project, nodes=2, cores=2)
+        eddie.run("qdel", job_ids(eddie)[1])
+        wait_for(lambda: len(job_ids(eddie)) == 1, "the worker job to leave")
+    finished(sweep)
+    project.assert_equals(undisturbed)
+    wait_until_empty(eddie)
+
+
+@pytest.mark.parametrize(("cluster", "hold"), [("eddie", "-h"), ("slurm", "--hold")])
+def test_cancel_ends_one_studys_jobs_and_no_others(cluster, hold, request, project):
+    host = project.host = request.getfixturevalue(cluster)
+    (project.folder / "held.toml").write_text(f'extends = "{cluster}"\noptions = ["{hold}"]\n')
+    other = Project.create(project.folder / "other", host=host).with_features()  # a file of the same name
+    options = ["--out", project.out, "--cluster", project.folder / "held.toml", "--workers", 4]
+    other.qtl("features", "--out", project.out)
+    theirs = re.findall(r"jobs? (\d+)", other.qtl("sweep", *options))
+    ours = re.findall(r"jobs? (\d+)", project.qtl("sweep", *options))
+    assert "is queued" in project.qtl("status")
+    assert sorted(re.findall(r"\d+", project.qtl("cancel"))) == sorted(ours)
+    assert job_ids(host) == theirs
+    assert "It was cancelled" in project.qtl("status")
+    other.qtl("cancel", "--out", project.out)
+    wait_until_empty(host)
+
+
+def test_a_running_ray_cluster_makes_the_features_and_the_runs(host, undisturbed, tmp_path):
+    project = Project.create(tmp_path / "project", host=host)
+    (token := tmp_path / "token").write_text("0123456789abcdef" * 4)
+    ray = [Path(sys.executable).with_name("ray"), "start", "--num-cpus=1", "--object-store-memory=90000000"]
+    ray += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+    with scratch_folder() as scratch:
+        host.environment = node_environment(scratch, token, loopback=True)
+        host.start(*ray, "--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={scratch}")
+        host.environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"  # or Ray refuses a second node
+        host.start(*ray, "--address=127.0.0.1:6379", "--node-ip-address=127.0.0.2")
+        project.qtl("features", "--cluster", "127.0.0.1:6379")
+        with project.stalled(trials=6):
+            sweep = project.start("sweep", "--cluster", "127.0.0.1:6379")
+            wait_for_nodes(project, nodes=2, cores=2)
+        assert "trained on 2 Ray nodes" in finished(sweep)
+        assert len(host.processes("raylet/raylet")) == 2
+    project.assert_equals(undisturbed)
