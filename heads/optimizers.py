@@ -12,7 +12,6 @@ from qtlbench.heads.protocol import Optimizer
 from qtlbench.heads.stack import Factors, Stack
 
 ADAMW_DECAY = 0.01  # torch's default
-_NO_BATCH = np.empty((0, 0, 0), np.float32)
 
 
 class Adam:
@@ -21,6 +20,7 @@ class Adam:
     def __init__(self, stack: Stack, weight_decay: float) -> None:
         self.weight_decay, self.steps = weight_decay, 0
         self.input_layer = stack.layers[0] if stack.spec.kind.activation else None
+        self.no_batch = np.empty((stack.models, 0, 0), np.float32)
         self.layers = [(*_with_moments(layer.weight), *_with_moments(layer.bias)) for layer in stack.layers]
         self.angles = [_with_moments(angles) for angles in stack.trained_angles]
         self.products = [torch.empty_like(layer.weight) for layer in stack.layers]  # for large batches
@@ -35,7 +35,7 @@ class Adam:
         for state, (inputs, outputs), product in zip(self.layers, layers, self.products, strict=True):
             if inputs.shape[1] <= FUSED_BATCH:
                 layer = self.input_layer if state is self.layers[0] else None
-                ahead = upcoming.numpy() if layer else _NO_BATCH
+                ahead = upcoming.numpy() if layer else self.no_batch
                 result = adam_layer(state, _array(inputs), _array(outputs), rates, ahead)
                 if layer:
                     layer.ahead = {upcoming: torch.from_numpy(result)}

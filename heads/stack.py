@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.kernels.updates import FUSED_BATCH, linear
 from qtlbench.heads.models import compute, seeded_head
 
 _EVALUATED_VALUES = 2**22  # activations at a time, which stay in cache
@@ -26,14 +25,11 @@ class StackedLinear:
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor) -> None:
         self.weight, self.bias = weight, bias
         self._operands = bias[:, None], weight.mT
-        self._arrays = weight.numpy(), bias.numpy()
         self.ahead: dict[torch.Tensor, torch.Tensor] = {}  # the next batch's result, if the optimiser made it
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         if x in self.ahead:
             result = self.ahead.pop(x)
-        elif x.shape[1] <= FUSED_BATCH and not x.requires_grad:
-            result = torch.from_numpy(linear(*self._arrays, np.ascontiguousarray(x.numpy())))
         else:
             result = torch.baddbmm(self._operands[0], x, self._operands[1])
         if torch.is_grad_enabled():

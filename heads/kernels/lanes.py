@@ -69,6 +69,7 @@ def _define_operator(operation: Callable, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -91,13 +92,6 @@ def address(typing: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return types.CPointer(array.dtype)(array), lowering
-
-
-@intrinsic
-def offset(typing: Any, pointer: Any, elements: Any) -> Any:
-    return pointer(pointer, types.intp), lambda context, builder, signature, args: builder.gep(
-        args[0], args[1:]
-    )
 
 
 @intrinsic
@@ -128,6 +122,19 @@ def store(typing: Any, pointer: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], _slot(context, builder, signature, args), align=4)
 
     return types.void(pointer, index, vector), lowering
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
+    """Start to fetch the `index`th vector, which may lie past the array's end."""
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        slot = _slot(context, builder, signature, args)
+        function = ir.FunctionType(ir.VoidType(), [slot.type, _INT32, _INT32, _INT32])
+        hints = _INT32(0), _INT32(3), _INT32(1)  # to be read, into every level of the data cache
+        builder.call(get_or_insert_function(builder.module, function, "llvm.prefetch.p0"), [slot, *hints])
+
+    return types.void(pointer, index), lowering
 
 
 @intrinsic
@@ -179,6 +186,26 @@ def flip(typing: Any, vector: Any, mask: Any) -> Any:
         return builder.bitcast(result, args[0].type)
 
     return vector(vector, types.int64), lowering
+
+
+@intrinsic
+def root(typing: Any, value: Any) -> Any:
+    """The square root of a number, or of each lane."""
+    suffix = f"v{value.count}f{value.dtype.bitwidth}" if isinstance(value, Lanes) else f"f{value.bitwidth}"
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        function = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(get_or_insert_function(builder.module, function, f"llvm.sqrt.{suffix}"), args)
+
+    return value(value), lowering
+
+
+@intrinsic
+def offset(typing: Any, pointer: Any, elements: Any) -> Any:
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], args[1:])
+
+    return pointer(pointer, types.intp), lowering
 
 
 @intrinsic

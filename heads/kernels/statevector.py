@@ -28,15 +28,19 @@ from qtlbench.heads.kernels.lanes import (
 from qtlbench.heads.kernels.passes import (
     FLUSH_EVERY,
     Tile,
+    Turns,
     lane_adjoint,
     lane_pass,
     next_bit,
+    rescale,
     tile_adjoint,
     tile_pass,
 )
 from qtlbench.heads.kernels.statevector_plan import LANE_GATES, NO_ANGLE, TILE, Plan, plan_statevector
 
-_SMALLEST_COSINE = 1e-12  # in place of zero; three tangents still multiply within float32
+# The state is rescaled when it has grown by the inverse of this. With cosines kept above the rounding
+# error, one more pass then stays well within float32.
+_SMALLEST_SCALE = 1e-4
 _SKEW = 5  # vectors between the state and its adjoint, so that they use different cache sets
 
 
@@ -60,23 +64,63 @@ def _arguments(plan: Plan, call: Call) -> tuple:
 
 
 @inlined
-def _turn(table: Pointer, index: int, angles: Any, sample: int, model: int) -> tuple[Any, ...]:
-    layout, cosines, sines = angles
-    cosine, sine = 1.0, 0.0
-    if table[4 * index + 3] != NO_ANGLE:
-        at = position(layout, sample, model, table[4 * index + 3])
-        cosine, sine = cosines[at] or _SMALLEST_COSINE, sines[at]
-    return table[4 * index], table[4 * index + 1], table[4 * index + 2], cosine, sine
+def _turns(plan: Plan, step: int) -> Turns:
+    t = address(plan.turns[step])
+    return (t[0], t[1], t[2]), (t[4], t[5], t[6]), (t[8], t[9], t[10]), (t[12], t[13], t[14])
 
 
 @inlined
-def _turns(table: Pointer, step: int, angles: Any, sample: int, model: int) -> tuple[Any, ...]:
-    return (
-        _turn(table, LANE_GATES * step, angles, sample, model),
-        _turn(table, LANE_GATES * step + 1, angles, sample, model),
-        _turn(table, LANE_GATES * step + 2, angles, sample, model),
-        _turn(table, LANE_GATES * step + 3, angles, sample, model),
-    )
+def _fill_slopes(slopes: Pointer, plan: Plan, step: int, angles: Any, direction: int) -> float:
+    """Forwards (1) or backwards (-1). Gives the product of the cosines."""
+    layout, cosines, sines, sample, model = angles
+    product, rounding = 1.0, np.finfo(plan.signs.dtype).eps
+    for which in range(LANE_GATES):
+        tangent, angle = 0.0, plan.turns[step, which, 3]
+        if angle != NO_ANGLE:
+            at = position(layout, sample, model, angle)
+            cosine = cosines[at] if not abs(cosines[at]) < rounding else rounding
+            tangent, product = direction * sines[at] / cosine, product * cosine
+        for row in range(2 * which, 2 * which + 2):
+            store(slopes, row, splat(slopes, tangent) * load(address(plan.signs[step]), row))
+    return product
+
+
+@inlined
+def _evolve(state: Pointer, plan: Plan, angles: Any, slopes: Pointer) -> None:
+    scale = 1.0
+    for step in range(len(plan.pivots)):
+        scale *= _fill_slopes(slopes, plan, step, angles, 1)
+        if plan.pivots[step]:
+            tile_pass(state, plan.vectors, _turns(plan, step), slopes, plan.pivots[step])
+        else:
+            lane_pass(state, plan.live_vectors, _turns(plan, step), slopes)
+        if abs(scale) < _SMALLEST_SCALE or step == len(plan.pivots) - 1:
+            rescale(state, plan.live_vectors, scale)
+            scale = 1.0
+
+
+@inlined
+def _evolve_adjoint(
+    state: Pointer, co: Pointer, plan: Plan, angles: Any, undo: Pointer, gradients: Pointer
+) -> None:
+    layout, _, _, sample, model = angles
+    scale = 1.0
+    for step in range(len(plan.pivots) - 1, -1, -1):
+        turns, signs = _turns(plan, step), address(plan.signs[step])
+        cosines = _fill_slopes(undo, plan, step, angles, -1)
+        if plan.pivots[step]:
+            sums = tile_adjoint(state, co, plan.vectors, turns, signs, undo, plan.pivots[step])
+        else:
+            sums = lane_adjoint(state, co, plan.live_vectors, turns, signs, undo)
+        for which in range(LANE_GATES):
+            angle = plan.turns[step, which, 3]
+            if angle != NO_ANGLE:
+                gradients[position(layout, sample, model, angle)] += sums[which] * scale**2
+        scale *= cosines
+        if abs(scale) < _SMALLEST_SCALE or step == 0:
+            rescale(state, plan.live_vectors, scale)
+            rescale(co, plan.live_vectors, scale)
+            scale = 1.0
 
 
 @inlined
@@ -172,7 +216,6 @@ def _forward(
     states: np.ndarray,
 ) -> np.ndarray:
     plan = Plan(*fields)
-    angles = layout, address(cosines), address(sines)
     models, batch, qubits = layout[0], layout[1], len(plan.output_rows)
     values = np.zeros((models, batch, qubits), cosines.dtype)
     scratch = aligned(1, TILE + qubits, cosines)
@@ -181,13 +224,12 @@ def _forward(
             sample = model * batch + example
             row = states[sample % len(states)]
             _prepare(row, plan, amplitudes[model, example])
-            for step in range(len(plan.pivots)):
-                turns = _turns(address(plan.turns), step, angles, sample, model)
-                signs = address(plan.signs[step])
-                if plan.pivots[step]:
-                    tile_pass(address(row), plan.vectors, turns, signs, plan.pivots[step])
-                else:
-                    lane_pass(address(row), plan.live_vectors, turns, signs)
+            _evolve(
+                address(row),
+                plan,
+                (layout, address(cosines), address(sines), sample, model),
+                address(scratch),
+            )
             _measure(address(row), plan, address(scratch), values[model, example])
     keep_alive(scratch)
     return values
@@ -205,7 +247,6 @@ def _backward(
     of_amplitudes: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     plan = Plan(*fields)
-    angles = layout, address(cosines), address(sines)
     gradients = np.zeros_like(cosines)
     amplitude_gradients = np.empty((layout[0], layout[1], amplitudes.shape[2] * of_amplitudes), cosines.dtype)
     pair = aligned(2, plan.vectors + _SKEW, cosines)
@@ -217,17 +258,8 @@ def _backward(
             _measure_adjoint(
                 address(finals[sample]), state, co, plan, address(scratch), cotangents[model, example]
             )
-            for step in range(len(plan.pivots) - 1, -1, -1):
-                turns = _turns(address(plan.turns), step, angles, sample, model)
-                signs = address(plan.signs[step])
-                if plan.pivots[step]:
-                    sums = tile_adjoint(state, co, plan.vectors, turns, signs, plan.pivots[step])
-                else:
-                    sums = lane_adjoint(state, co, plan.live_vectors, turns, signs)
-                for which in range(LANE_GATES):
-                    angle = plan.turns[step, which, 3]
-                    if angle != NO_ANGLE:
-                        gradients[position(layout, sample, model, angle)] += sums[which]
+            angles = layout, address(cosines), address(sines), sample, model
+            _evolve_adjoint(state, co, plan, angles, address(scratch), address(gradients))
             if of_amplitudes:
                 _prepare_adjoint(pair[1], amplitudes[model, example], amplitude_gradients[model, example])
     keep_alive((scratch, pair))

@@ -1,33 +1,37 @@
-"""The loss, a linear layer at small batches, and Adam's step.
-At batch 4, torch's dispatch costs far more than their arithmetic;
-with a huge input layer, each pass over the weights does."""
+"""The loss and Adam's step.
+
+At batch 4, torch's dispatch costs far more than their arithmetic; with a huge input layer, each pass over
+the weights does.
+"""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qtlbench.heads.kernels.lanes import (
     Pointer,
     address,
+    aligned,
     inlined,
+    keep_alive,
     kernel,
     lane_count,
     load,
     offset,
+    prefetch,
+    root,
     splat,
+    store,
     total,
 )
 
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # torch's defaults
 FUSED_BATCH = 4
+_VECTORS_AHEAD = 32  # the processor's own prefetching stops at each page
 
 Rates = tuple[float, float, float]  # weight decay's factor, and the bias-corrected step size and epsilon
 Four = tuple[Any, Any, Any, Any]
-f32: Callable = np.float32
-_vectorised: Callable = njit(cache=True, error_model="numpy", fastmath={"contract"})
 
 
 @kernel
@@ -51,91 +55,110 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray, rows: np.ndarray, sums
 
 
 @inlined
-def _adam(
-    weight: float, mean: float, square: float, gradient: float, rates: Rates
-) -> tuple[float, float, float]:
-    mean = f32(BETA1) * mean + f32(1 - BETA1) * gradient
-    square = f32(BETA2) * square + f32(1 - BETA2) * gradient * gradient
-    return f32(rates[0]) * weight - f32(rates[1]) * mean / (np.sqrt(square) + f32(rates[2])), mean, square
+def _constants(make: Any, like: Pointer, rates: Rates) -> tuple:
+    betas = make(like, BETA1), make(like, 1 - BETA1), make(like, BETA2), make(like, 1 - BETA2)
+    return betas, (make(like, rates[0]), make(like, rates[1]), make(like, rates[2]))
 
 
-@_vectorised
+@inlined
+def _scalar(like: Pointer, value: float) -> Any:
+    return np.float32(value)
+
+
+@inlined
+def _vector(like: Pointer, value: float) -> Any:
+    return splat(like, value)
+
+
+@inlined
+def _adam(weight: Any, mean: Any, square: Any, gradient: Any, constants: tuple) -> tuple[Any, Any, Any]:
+    """For numbers or for vectors."""
+    (keep_mean, new_mean, keep_square, new_square), (decay, step, epsilon) = constants
+    mean = keep_mean * mean + new_mean * gradient
+    square = keep_square * square + new_square * gradient * gradient
+    return decay * weight - step * mean / (root(square) + epsilon), mean, square
+
+
+@kernel
 def adam(
     weights: np.ndarray, means: np.ndarray, squares: np.ndarray, gradients: np.ndarray, rates: Rates
 ) -> None:
     """All arrays are (models, size)."""
-    for m in range(weights.shape[0]):
-        for i in range(weights.shape[1]):
-            weights[m, i], means[m, i], squares[m, i] = _adam(
-                weights[m, i], means[m, i], squares[m, i], gradients[m, i], rates
-            )
+    w, m, v, g = address(weights), address(means), address(squares), address(gradients)
+    constants = _constants(_scalar, w, rates)
+    for i in range(weights.size):
+        w[i], m[i], v[i] = _adam(w[i], m[i], v[i], g[i], constants)
 
 
 @inlined
-def _four_examples(inputs: np.ndarray, model: int) -> Four:
-    """Where each of a model's examples starts; in a smaller batch, the last one repeats."""
-    _, batch, size = inputs.shape
-    first, last = model * batch * size, (batch - 1) * size
-    return first, first + min(size, last), first + min(2 * size, last), first + last
-
-
-@inlined
-def _unit_outputs(weights: Pointer, first: int, bias: float, x: Pointer, at: Four, size: int) -> Four:
-    """One unit's outputs for four examples."""
-    row, lanes = offset(weights, first), lane_count(weights)
-    x0, x1, x2, x3 = offset(x, at[0]), offset(x, at[1]), offset(x, at[2]), offset(x, at[3])
-    v0 = v1 = v2 = v3 = splat(weights, 0)
+def _step_unit(row: tuple, size: int, g: Four, x: Four, upcoming: Four, rates: Rates) -> Four:
+    """Step one unit's weights by the gradient g . x. Gives their products with the upcoming examples."""
+    (weights, means, squares), lanes = row, lane_count(row[0])
+    g0, g1, g2, g3 = splat(weights, g[0]), splat(weights, g[1]), splat(weights, g[2]), splat(weights, g[3])
+    a = b = c = d = splat(weights, 0)
     for i in range(size // lanes):
-        w = load(row, i)
-        v0, v1 = v0 + w * load(x0, i), v1 + w * load(x1, i)
-        v2, v3 = v2 + w * load(x2, i), v3 + w * load(x3, i)
-    y0, y1, y2, y3 = total(v0) + bias, total(v1) + bias, total(v2) + bias, total(v3) + bias
+        gradient = g0 * load(x[0], i) + g1 * load(x[1], i) + g2 * load(x[2], i) + g3 * load(x[3], i)
+        for array in row:
+            prefetch(array, i + _VECTORS_AHEAD)
+        old = load(weights, i), load(means, i), load(squares, i)
+        w, mean, square = _adam(old[0], old[1], old[2], gradient, _constants(_vector, weights, rates))
+        a, b = a + w * load(upcoming[0], i), b + w * load(upcoming[1], i)
+        c, d = c + w * load(upcoming[2], i), d + w * load(upcoming[3], i)
+        store(weights, i, w)
+        store(means, i, mean)
+        store(squares, i, square)
+    y0, y1, y2, y3 = total(a), total(b), total(c), total(d)
     for i in range(size - size % lanes, size):
-        y0, y1, y2, y3 = y0 + row[i] * x0[i], y1 + row[i] * x1[i], y2 + row[i] * x2[i], y3 + row[i] * x3[i]
+        part = g[0] * x[0][i] + g[1] * x[1][i] + g[2] * x[2][i] + g[3] * x[3][i]
+        constants = _constants(_scalar, weights, rates)
+        weights[i], means[i], squares[i] = _adam(weights[i], means[i], squares[i], part, constants)
+        y0, y1 = y0 + weights[i] * upcoming[0][i], y1 + weights[i] * upcoming[1][i]
+        y2, y3 = y2 + weights[i] * upcoming[2][i], y3 + weights[i] * upcoming[3][i]
     return y0, y1, y2, y3
 
 
-@_vectorised
-def linear(weights: np.ndarray, biases: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """At most FUSED_BATCH examples in one pass over the weights; BLAS would first repack them."""
-    (models, batch, features), units = inputs.shape, biases.shape[1]
-    results = np.empty((models, batch, units), inputs.dtype)
-    for m in range(models):
-        at = _four_examples(inputs, m)
-        for unit in range(units):
-            first = (m * units + unit) * features
-            ys = _unit_outputs(address(weights), first, biases[m, unit], address(inputs), at, features)
-            for example in range(batch):
-                results[m, example, unit] = ys[example]
-    return results
+@inlined
+def _padded(examples: np.ndarray, rows: np.ndarray) -> Four:
+    """Copy up to four examples into aligned rows, and fill the rest with zeros."""
+    for example in range(FUSED_BATCH):
+        for feature in range(rows.shape[1]):
+            given = example < examples.shape[0] and feature < examples.shape[1]
+            rows[example, feature] = examples[example, feature] if given else 0
+    return address(rows[0]), address(rows[1]), address(rows[2]), address(rows[3])
 
 
-@_vectorised
+@kernel
 def adam_layer(
     state: tuple, inputs: np.ndarray, outputs: np.ndarray, rates: Rates, upcoming: np.ndarray
 ) -> np.ndarray:
-    """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples. The same pass
-    gives `linear` of the upcoming examples, while each row of weights is in cache."""
+    """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples. The same pass over
+    the weights gives the stepped layer's result for the upcoming examples."""
     weights, means, squares = address(state[0]), address(state[1]), address(state[2])
-    biases, bias_means, bias_squares = state[3:]
-    (models, batch, features), units, x = inputs.shape, outputs.shape[2], address(inputs)
+    (models, batch, size), units = inputs.shape, outputs.shape[2]
     results = np.empty((models, upcoming.shape[1], units), inputs.dtype)
+    rows = aligned(2 * FUSED_BATCH, -(-size // lane_count(weights)), inputs)
+    biases, bias_means, bias_squares = state[3:]
+    zero, constants = np.float32(0), _constants(_scalar, weights, rates)
     for m in range(models):
-        (a0, a1, a2, a3), at = _four_examples(inputs, m), _four_examples(upcoming, m)
+        x, ahead = _padded(inputs[m], rows[:FUSED_BATCH]), _padded(upcoming[m], rows[FUSED_BATCH:])
         for unit in range(units):
-            g0 = outputs[m, 0, unit]
-            g1 = outputs[m, 1, unit] if batch > 1 else f32(0)
-            g2 = outputs[m, 2, unit] if batch > 2 else f32(0)
-            g3 = outputs[m, 3, unit] if batch > 3 else f32(0)
-            first = (m * units + unit) * features
-            for f in range(features):
-                i, gradient = first + f, g0 * x[a0 + f] + g1 * x[a1 + f] + g2 * x[a2 + f] + g3 * x[a3 + f]
-                weights[i], means[i], squares[i] = _adam(weights[i], means[i], squares[i], gradient, rates)
-            biases[m, unit], bias_means[m, unit], bias_squares[m, unit] = _adam(
-                biases[m, unit], bias_means[m, unit], bias_squares[m, unit], g0 + g1 + g2 + g3, rates
+            g = (
+                outputs[m, 0, unit],
+                outputs[m, 1, unit] if batch > 1 else zero,
+                outputs[m, 2, unit] if batch > 2 else zero,
+                outputs[m, 3, unit] if batch > 3 else zero,
             )
-            if upcoming.shape[1]:
-                ys = _unit_outputs(weights, first, biases[m, unit], address(upcoming), at, features)
-                for example in range(upcoming.shape[1]):
-                    results[m, example, unit] = ys[example]
+            biases[m, unit], bias_means[m, unit], bias_squares[m, unit] = _adam(
+                biases[m, unit],
+                bias_means[m, unit],
+                bias_squares[m, unit],
+                g[0] + g[1] + g[2] + g[3],
+                constants,
+            )
+            first = (m * units + unit) * size
+            row = offset(weights, first), offset(means, first), offset(squares, first)
+            products = _step_unit(row, size, g, x, ahead, rates)
+            for example in range(upcoming.shape[1]):
+                results[m, example, unit] = products[example] + biases[m, unit]
+    keep_alive(rows)
     return results
