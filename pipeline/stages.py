@@ -1,7 +1,6 @@
 """The three stages, as this process carries them out. A study that fails does not stop the others."""
 
 import contextlib
-import errno
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.display import say
 from qtlbench.sweeps.errors import SweepError, SweepFailed
+from qtlbench.sweeps.files import is_disk_full
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
 from qtlbench.sweeps.session import Session
@@ -53,7 +53,7 @@ class Result:
 def _explained(error: Exception) -> str:
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
-    cure = " Free some space, and repeat the command." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+    cure = " Free some space, and repeat the command." if is_disk_full(error) else ""
     return f"{error.strerror}{f': {error.filename}' if error.filename else ''}.{cure}"
 
 

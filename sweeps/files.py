@@ -1,8 +1,13 @@
 """Files that a reader sees whole or not at all."""
 
+import errno
 import os
 import secrets
 from pathlib import Path
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def write_atomically(path: Path, content: bytes | str, durable: bool = False) -> None:

@@ -31,6 +31,7 @@ class Assignment:
     memory: int = 0  # what it reserves
     deadline: float = math.inf
     wait: bool = False  # for another sweep that is training the same runs
+    retries: int = 0  # so far
 
     @property
     def lock_file(self) -> Path:
@@ -92,6 +93,9 @@ class Pending:
         if seconds:
             self.estimated += assignment.trial.seconds
             self.measured += seconds
+
+    def retry(self, assignment: Assignment) -> None:
+        self.waiting.insert(0, replace(assignment, retries=assignment.retries + 1))
 
     def put_off(self, assignment: Assignment) -> None:
         """Another sweep has this trial: come back last, and then wait for it."""

@@ -4,11 +4,13 @@ import contextlib
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -95,6 +97,16 @@ def _quiet_driver() -> Iterator[None]:
         sys.excepthook = hook
 
 
+def _init(**options: Any) -> Any:
+    import ray
+
+    ours = signal.getsignal(signal.SIGTERM)
+    try:
+        return ray.init(log_to_driver=False, configure_logging=False, **options)
+    finally:
+        signal.signal(signal.SIGTERM, ours)  # Ray puts in a handler that exits without a word
+
+
 @contextlib.contextmanager
 def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBACK) -> Iterator[None]:
     """Start a Ray head whose processes die with this one. Others can join unless it is on loopback."""
@@ -110,15 +122,13 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBAC
         state.scratch = str(scratch)
         others = psutil.Process().children(recursive=True)
         try:
-            context = ray.init(
+            context = _init(
                 address="local",
                 num_cpus=node.cores,
                 num_gpus=0,
                 object_store_memory=OBJECT_STORE_BYTES,
                 include_dashboard=True,
                 dashboard_host=address,
-                log_to_driver=False,
-                configure_logging=False,
                 _memory=node.memory,
                 _node_ip_address=address,
                 _temp_dir=str(scratch),
@@ -137,7 +147,7 @@ def joined_cluster(state: State, address: str) -> Iterator[None]:
         import ray
 
         try:
-            context = ray.init(address=address, log_to_driver=False, configure_logging=False)
+            context = _init(address=address)
         except (ConnectionError, ray.exceptions.RayError) as error:
             raise SweepError(f"Cannot join the Ray cluster at {address}: {error}") from error
         state.dashboard = context.dashboard_url or None

@@ -16,6 +16,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from qtlbench.sweeps.display import Update, progress_bar, say
+from qtlbench.sweeps.errors import SweepFailed
 from qtlbench.sweeps.machine import Node
 from qtlbench.sweeps.pending import Assignment, Pending, reserve_memory
 from qtlbench.sweeps.plan import check_memory, duration
@@ -64,6 +65,7 @@ class _Dispatcher(tune.Callback):
         self.handed_out: dict[str, Assignment] = {}
         self.failures: dict[str, str] = {}
         self.nodes_used: set[str] = set()
+        self.disk_error: str | None = None
         self.memory = 0
         self.refreshed = -math.inf
         self.refresh()
@@ -85,17 +87,13 @@ class _Dispatcher(tune.Callback):
         self._settle(trial, outcome)
 
     def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
-        assignment = self.handed_out[trial.trial_id]
-        cause = _cause(trial.get_pickled_error())
-        lost = [run for run in assignment.trial.runs if not assignment.store.has(run.key)]
-        self._settle(trial, Outcome({run.key: cause for run in lost}))
-
-    def on_trial_recover(
-        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
-    ) -> None:
-        say(f"Retrying {self.handed_out[trial.trial_id].trial.label}: {_cause(trial.get_pickled_error())}")
+        self._settle(trial, Outcome({}, error="its worker died (killed, out of memory, or its node left)"))
 
     def on_step_end(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+        if self.disk_error:  # every other trial would be trained in vain
+            raise SweepFailed(
+                f"The sweep stopped: {self.disk_error}. Free some space, and repeat the command."
+            )
         if time.time() > self.deadline + _GRACE_SECONDS:
             raise _Overdue
         if time.monotonic() - self.refreshed > _REFRESH_SECONDS:
@@ -104,12 +102,20 @@ class _Dispatcher(tune.Callback):
     def _settle(self, trial: TuneTrial, outcome: Outcome) -> None:
         assignment = self.handed_out.pop(trial.trial_id)
         self.pending.finish(assignment, outcome.seconds)
-        if outcome.busy:
+        failures, runs = outcome.failures, assignment.trial.runs
+        if outcome.disk_full:
+            self.disk_error = outcome.error
+        elif outcome.busy:
             self.pending.put_off(assignment)
-        for run in assignment.trial.runs:
-            if run.key in outcome.failures:
-                self.failures[run.key] = outcome.failures[run.key]
-                assignment.store.record_failure(run, outcome.failures[run.key])
+        elif outcome.error and assignment.retries < RETRIES:
+            say(f"Retrying {assignment.trial.label}: {outcome.error}")
+            self.pending.retry(assignment)
+        elif outcome.error:
+            failures = {run.key: outcome.error for run in runs if not assignment.store.has(run.key)}
+        self.failures |= failures
+        for run in runs:
+            if run.key in failures:
+                assignment.store.record_failure(run, failures[run.key])
 
     def refresh(self) -> None:
         self.refreshed = time.monotonic()
@@ -132,12 +138,6 @@ class _Dispatcher(tune.Callback):
         self.update(1 - work / self.work, description)
 
 
-def _cause(error: BaseException | None) -> str:
-    if isinstance(error, ray.exceptions.RayTaskError):
-        return f"{type(error.cause).__name__}: {error.cause}"
-    return "its worker died (killed, out of memory, or its node left)"
-
-
 def run_trials(assignments: Sequence[Assignment], session: Session) -> dict[str, str]:
     """Train until all is done or the deadline comes. Gives each failure's cause by run key."""
     launch, deadline = session.launch, session.deadline
@@ -154,7 +154,6 @@ def run_trials(assignments: Sequence[Assignment], session: Session) -> dict[str,
             callbacks=[dispatcher],
             num_samples=-1,
             reuse_actors=True,
-            max_failures=RETRIES,
             raise_on_failed_trial=False,
             trial_name_creator=lambda trial: trial.config["assignment"].trial.label,
             trial_dirname_creator=lambda trial: trial.trial_id,

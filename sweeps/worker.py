@@ -4,7 +4,9 @@ import contextlib
 import gc
 import hashlib
 import os
+import sys
 import time
+import traceback
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
@@ -18,6 +20,7 @@ from ray._raylet import setproctitle  # type: ignore[attr-defined]
 from qtlbench.featurize.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.protocol import FailedRun, Split, Splits
+from qtlbench.sweeps.files import is_disk_full
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
 from qtlbench.sweeps.ray_setup import REAL_HOME
@@ -35,6 +38,8 @@ class Outcome:
     failures: dict[str, str]  # causes by run key; training them again would fail again
     seconds: float = 0  # spent on training
     busy: bool = False  # another sweep is training these runs
+    error: str | None = None  # what went wrong, where another try may succeed
+    disk_full: bool = False
 
 
 class Trainer(tune.Trainable):
@@ -77,6 +82,9 @@ def carry_out(assignment: Assignment) -> Outcome:
         return Outcome({}, busy=True)
     except _OutOfTime:
         return Outcome({})
+    except Exception as error:  # Tune would replace the actor, and a new one takes seconds to load
+        traceback.print_exc()
+        return Outcome({}, error=f"{type(error).__name__}: {error}", disk_full=is_disk_full(error))
 
 
 def _train(assignment: Assignment, runs: list[Run]) -> Outcome:
@@ -90,23 +98,26 @@ def _train(assignment: Assignment, runs: list[Run]) -> Outcome:
     _compile_once(assignment)
     started = reported = previous = time.time()
 
+    def log(line: str) -> None:
+        print(f"{label}: {line}", file=sys.stderr, flush=True)  # the stream that the dashboard opens on
+
     def on_epoch(epoch: int) -> None:
         nonlocal reported, previous
         now = time.time()
         if now - reported > _REPORT_SECONDS:
             reported = now
-            print(f"{label}: epoch {epoch} of {cell.settings.epochs}", flush=True)
+            log(f"epoch {epoch} of {cell.settings.epochs}")
             with contextlib.suppress(OSError):
                 assignment.epoch_file.write_text(str(epoch))
         if epoch < cell.settings.epochs and now + (now - previous) > assignment.deadline:
             raise _OutOfTime
         previous = now
 
-    print(f"{label}: started", flush=True)
+    log("started")
     results = train(cell.spec, cell.settings, splits, [run.seed for run in runs], checkpoint, on_epoch)
     failures = _keep(assignment.store, runs, results)
     checkpoint.unlink(missing_ok=True)
-    print(f"{label}: {len(runs) - len(failures)} of {len(runs)} runs stored", flush=True)
+    log(f"{len(runs) - len(failures)} of {len(runs)} runs stored")
     return Outcome(failures, time.time() - started)
 
 

@@ -113,7 +113,8 @@ def test_a_full_disk_is_named_and_nothing_half_written_stays(project, host, undi
     host.run("cp", "-a", f"{saved}/.", project.out)
     free = int(host.run("df", "--output=avail", project.out).split()[-1])
     host.run("fallocate", "-l", f"{free - 120}K", project.out / "filler")
-    assert "No space left on device" in project.qtl("sweep", "--workers", 1, status=1)
+    output = project.qtl("sweep", "--workers", 1, status=1)
+    assert "No space left on device" in output, output
     assert host.run("find", project.out, "-name", "*.tmp") == ""
     host.run("rm", project.out / "filler")
     project.qtl("sweep", "--workers", 1)
@@ -137,8 +138,10 @@ def test_a_failing_trial_is_retried_named_and_stops_no_other(tmp_path):
     options += ["--set", "training.learning_rate=1e-3,1e38"]
     output = project.qtl("run", *options, status=1)
     assert "Retrying mine qubits=3 seeds=0" in output
-    assert re.search(r"Failed: mine qubits=3 seed=0: .*only in a worker", output)
-    assert re.search(r"Failed: classical qubits=2 learning_rate=1e\+38 seed=0: the loss became NaN", output)
+    assert re.search(r"Failed: mine qubits=3 seed=0: .*only in a worker", output), output
+    assert re.search(
+        r"Failed: classical qubits=2 learning_rate=1e\+38 seed=0: the loss became NaN", output
+    ), output
     assert "Retrying classical" not in output
     status = project.qtl("status", *options[:6], *options[8:])
     assert "only in a worker" in status
