@@ -1,9 +1,8 @@
 """docs/report.md says what the code does."""
 
-import re
 import tomllib
-from pathlib import Path
 
+from manual import blocks, page
 from scipy import stats
 
 from qtlbench.analysis.datafiles import write_data_files
@@ -12,16 +11,13 @@ from qtlbench.analysis.settings import ReportSettings
 
 from .simulated import findings_of, full_grid, simulate
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "report.md").read_text("utf-8")
-
-
-def block(language):
-    (code,) = re.findall(f"```{language}\n(.*?)```", MANUAL, flags=re.DOTALL)
-    return code
+MANUAL = page("report.md")
 
 
 def test_the_settings_shown_are_the_defaults():
-    assert ReportSettings(**tomllib.loads(block("toml"))["report"]) == ReportSettings(published="mrpc")
+    assert ReportSettings(**tomllib.loads(*blocks("report.md", "toml"))["report"]) == ReportSettings(
+        published="mrpc"
+    )
 
 
 def test_the_example_runs_and_every_file_is_described(tmp_path, monkeypatch):
@@ -30,7 +26,7 @@ def test_the_example_runs_and_every_file_is_described(tmp_path, monkeypatch):
     write_data_files(findings_of(simulate(full_grid(), examples=40), published="mrpc"), folder)
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(block("python"), names)
+    exec(*blocks("report.md", "python"), names)
     assert len(names["primary"]) == 8
     assert all(f"`{path.name}`" in MANUAL for path in folder.iterdir())
 

@@ -1,19 +1,16 @@
 """Every example in docs/data.md runs, in order, and the page names every setting."""
 
-import os
 import re
-import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import blocks, page, shell
 
 from qtlbench.featurize.extract import make_features
 from qtlbench.featurize.settings import BUILT_IN, BackboneSettings, DataSettings
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "data.md").read_text("utf-8")
+MANUAL = page("data.md")
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", MANUAL, flags=re.DOTALL)
 
 
@@ -39,7 +36,5 @@ def test_the_study_files_and_python_examples(reviews_csv, tmp_path, monkeypatch)
 
 @pytest.mark.slow
 def test_the_commands(reviews_csv, tmp_path):
-    script = "".join(code for language, code in BLOCKS if language == "bash")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    shell(blocks("data.md", "bash"), tmp_path)
     assert len(list(tmp_path.glob("data/features/reviews-*/*.parquet"))) == 3

@@ -1,0 +1,65 @@
+"""The README, and the pages on heads."""
+
+import re
+
+import polars as pl
+import pytest
+from manual import DOCS, blocks, page, shell
+
+from qtlbench.heads.catalogue import HEADS
+from qtlbench.heads.simulators import resolve
+
+PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text("utf-8"))
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+
+
+def test_every_head_and_the_rule_of_auto_are_described():
+    text = " ".join(page("heads.md").split())
+    assert [name for name in HEADS if f"`{name}`" not in text] == []
+    ry, ry_rz = (min(n for n in range(1, 30) if resolve(c, n, 6, "auto") == "mps") for c in ("ry", "ry-rz"))
+    assert f"at {ry} qubits for `ry`, and at {ry_rz} for `ry-rz`" in text
+
+
+def test_heads_in_torch():
+    names = {}
+    exec(blocks("heads.md", "python")[0], names)
+    assert (names["logits"].shape, names["z"].shape) == ((8, 2), (6, 8, 33))
+
+
+@pytest.mark.slow
+def test_the_users_own_circuit(tmp_path):
+    (tmp_path / "reupload.py").write_text(blocks("heads.md", "python")[1])
+    (tmp_path / "own.toml").write_text(*blocks("heads.md", "toml"))
+    shell(blocks("heads.md", "bash"), tmp_path)
+    verdicts = pl.read_csv(tmp_path / "data/reports/own/verdicts.csv").filter(head="reupload")
+    assert set(verdicts.drop_nulls("difference")["control"]) == {"classical", "encoding-only"}
+    with (tmp_path / "reupload.py").open("a") as file:
+        file.write("        qml.Hadamard(0)\n")
+    assert "12 of 18 runs done" in shell(["qtl status own.toml"], tmp_path)
+
+
+@pytest.mark.slow
+def test_using_a_trained_head(tmp_path, monkeypatch):
+    shell(["qtl features demo; qtl sweep demo --heads ry --qubits 4,6 --seeds 1"], tmp_path)
+    printed = shell(blocks("trained-heads.md", "bash"), tmp_path)
+    assert "1,024 shots" in printed and "noise 0.01" in printed
+    assert pl.read_csv(tmp_path / "labels.csv").shape == (359, 12)
+    assert (tmp_path / "circuit.qasm").read_text().startswith("OPENQASM 2.0;")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(*blocks("trained-heads.md", "python"), names)
+    assert names["probabilities"].shape == (5, 10)
+
+
+@pytest.mark.slow
+def test_the_readme_on_a_users_table(tmp_path):
+    texts = [f"{word} film number {number}" for number in range(20) for word in ("wonderful", "dreadful")]
+    pl.DataFrame({"text": texts, "label": ["good", "bad"] * 20}).write_csv(tmp_path / "reviews.csv")
+    shell([blocks("../README.md", "sh")[1]], tmp_path)
+    assert (tmp_path / "data/reports/reviews/index.html").exists()
+    assert "prediction" in shell(["qtl predict reviews.toml --text 'a wonderful film'"], tmp_path)
