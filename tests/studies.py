@@ -24,11 +24,11 @@ VECTORS = '[data]\nsource = "vectors.parquet"\nlabel = "label"\n[backbone]\nmode
 SMALL = '[grid]\nheads = ["classical", "ry"]\nqubits = "2-4"\nseeds = 2\n[training]\nepochs = 2\n'
 
 
-def wait_for(condition, what, seconds=300):
+def wait_for(condition, what, seconds=300, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return found
 
 

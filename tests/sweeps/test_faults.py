@@ -157,7 +157,8 @@ def test_five_thousand_runs_take_flat_memory(tmp_path):
     sweep = project.start("sweep")
 
     def memory_at(stored):
-        wait_for(lambda: len(project.stored()) >= stored, f"{stored} runs", seconds=900)
+        results = project.study().sweep().store.folder
+        wait_for(lambda: results.is_dir() and len(list(results.iterdir())) > stored, f"{stored} runs", 900, 1)
         parent = psutil.Process(sweep.pid)
         return sum(process.memory_info().rss for process in [parent, *parent.children(recursive=True)])
 

@@ -49,8 +49,8 @@ def wait_until_empty(host):
 
 def wait_for_nodes(project, nodes, cores):
     def busy():
-        states = [launch.state() for launch in launches(project.out) if launch.order.stage == "sweep"]
-        return any(state and state.nodes == nodes and len(state.running) == cores for state in states)
+        state = project.state()
+        return state and state.nodes == nodes and len(state.running) == cores
 
     wait_for(busy, "every node to have a trial")
 
