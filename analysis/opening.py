@@ -10,6 +10,7 @@ from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, Metric, Study, Vari
 from qtlbench.analysis.verdicts import BETTER, EQUIVALENT, INCONCLUSIVE, NOT_ENOUGH_DATA, WORSE, Comparison
 
 VERDICTS = (BETTER, EQUIVALENT, WORSE, INCONCLUSIVE, NOT_ENOUGH_DATA)
+MANY_COLLAPSED = 0.25  # of the runs: past this, the training settings are at fault, not the odd dead unit
 MOST_NAMED = 3  # variants of one head; more are counted
 
 
@@ -104,7 +105,8 @@ def _outcome(study: Study, control: str, judged: list[Comparison]) -> str:
         }
         groups = {verdict: group for verdict, group in groups.items() if group}
         if counted:
-            return listing(f"{verdict} in {len(group)}" for verdict, group in groups.items())
+            every = "all " if len(groups) == 1 and len(*groups.values()) == len(variants) else ""
+            return listing(f"{verdict} in {every}{len(group)}" for verdict, group in groups.items())
         if len(groups) == 1 and len(variants) > 2:
             return f"{next(iter(groups))} for every head compared"
         return "; ".join(f"{verdict} for {names(study, group)}" for verdict, group in groups.items())
@@ -177,8 +179,8 @@ def _caveats(findings: Findings) -> list[str]:
             f"{on.word} is {verdict} for {names(study, group)}" for (verdict, on), group in changed.items()
         ]
         caveats.append(
-            f"Runs of `{control}` collapsed to one class at {the_widths(widths)}, which earns no head a "
-            f"“better”." + (f" Over the other widths, {'; '.join(changes)}." if changes else "")
+            f"Runs of `{control}` collapsed to one class at {the_widths(widths)}; beating those does not "
+            f"count as “better”." + (f" Over the other widths, {'; '.join(changes)}." if changes else "")
         )
     causes = defaultdict(list)
     for cause in dict.fromkeys(c.obstacle for c in primary if c.obstacle):
@@ -198,6 +200,11 @@ def _warnings(study: Study) -> list[str]:
         failed = f", of which {len(given.failures):,} failed" if given.failures else ""
         warnings.append(
             f"Partial sweep: {missing:,} of {count(missing + len(study.runs), 'run')} missing{failed}."
+        )
+    if (collapsed := int(study.runs["collapsed"].sum())) > MANY_COLLAPSED * len(study.runs):
+        warnings.append(
+            f"{collapsed:,} of {count(len(study.runs), 'run')} collapsed: they predict one class throughout. "
+            "Before reading a verdict, try more epochs, another learning rate, or `data.balance = true`."
         )
     if unchecked := int(study.runs["unchecked"].sum()):
         warnings.append(

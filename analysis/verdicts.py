@@ -165,7 +165,7 @@ def _weigh(study: Study, question: Question, pairs: Pairs) -> list[_Evidence]:
     if np.abs(gaps[LOSS]).max() < ROUNDING:
         obstacle = "the two heads' scores are identical"
     elif collapsed[rows_at(question.variant, pairs) + rows_at(question.against, pairs)].all():
-        obstacle = "every run of both heads collapsed"
+        obstacle = f"every run of {question.control}, and of the head beside it, collapsed"
     evidence = []
     for metric, gap in gaps.items():
         found = None if obstacle else estimate(gap, np.full(len(pairs), 1 / len(pairs)), pairs)

@@ -41,6 +41,8 @@ def progress(doing: str, total: int | None = None) -> Iterator[Advance]:
 
     if not _STDERR.is_terminal:
         yield advance
+        if logged:
+            _STDERR.print(f"{doing}: done", markup=False, highlight=False)
         return
     with bar:
         yield advance

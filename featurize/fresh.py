@@ -109,6 +109,11 @@ def _rows(features: FeatureSet, path: Path, like_the_source: bool) -> Sequence[C
     if like_the_source:
         data = data.model_copy(update={"header": study.header, "quote": study.quote})
     table = open_table(path, data)
+    if missing := [column for column in text if isinstance(column, str) and not table.has(column)]:
+        raise FeatureError(
+            f"{path.name} has no column {missing[0]!r}, which the study's texts came from. Give the new "
+            "texts that heading, or save them as a .txt file with one example a line."
+        )
     # Without its other columns, a table's positions are no longer the study's.
     if len(table.columns) == len(text) and all(isinstance(column, int) for column in text):
         order = sorted(map(int, text))

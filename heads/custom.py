@@ -25,9 +25,7 @@ def blamed(custom: CustomCircuit) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == custom.filename]
         place = f"{custom.filename}, line {lines[-1]}" if lines else custom.filename
-        raise HeadError(
-            f"The circuit {custom.function} fails ({place}): {type(error).__name__}: {error}"
-        ) from error
+        raise HeadError(f"Your circuit fails ({place}): {type(error).__name__}: {error}") from error
 
 
 @lru_cache(maxsize=16)
@@ -49,7 +47,7 @@ def user_gates(custom: CustomCircuit) -> Callable[..., None]:
         tape = qml.tape.QuantumScript.from_queue(queue)
         if tape.measurements and not _is_z_on_each_wire(tape.measurements, len(inputs)):  # type: ignore[arg-type]
             raise HeadError(
-                f"The circuit {custom.function} ({custom.filename}) makes its own measurements. "
+                f"Your circuit in {custom.filename} makes its own measurements. "
                 "Apply gates and return nothing: <Z> is measured on every wire."
             )
         for gate in tape.operations:

@@ -1,6 +1,7 @@
 """Heads as torch modules. One module is one model, or several with a leading models axis."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -101,7 +102,14 @@ def build_head(
     init_scale: float = DEFAULT_INIT_SCALE,
 ) -> Head:
     """A freshly initialised head, drawn from torch's global generator."""
-    return Head(HeadSpec(name, qubits, depth, init_scale, simulator), features, classes)
+    try:
+        spec = HeadSpec(name, operator.index(qubits), operator.index(depth), float(init_scale), simulator)
+        sizes = operator.index(features), operator.index(classes)
+    except HeadError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise HeadError(f"The sizes must be whole numbers, and init_scale a number: {error}") from error
+    return Head(spec, *sizes)
 
 
 def seeded_head(spec: HeadSpec, features: int, classes: int, seed: int) -> Head:

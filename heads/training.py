@@ -71,7 +71,7 @@ def rehearse(spec: HeadSpec, problem: Problem) -> None:
     training = Training(spec, TrainingSettings(), Splits(split, split, split, problem.classes), [0])
     training.run_epoch()
     if spec.custom and training.diverged_at(0):
-        raise HeadError(f"The circuit {spec.custom.function} ({spec.custom.filename}) gives NaN.")
+        raise HeadError(f"Your circuit in {spec.custom.filename} gives NaN.")
 
 
 def _owned(split: Split) -> Split:

@@ -153,6 +153,8 @@ def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool
         trained = find_trained(study, options, choice.head, choice.seed, needs_circuit)
     among = f", the best on validation of {trained.rivals:,} runs" if trained.rivals > 1 else ""
     say(f"Using {trained.run.label}{among}.")
+    if trained.stored["collapsed"]:
+        say("This run collapsed: it predicts one class for every test example.", "yellow")
     return trained
 
 

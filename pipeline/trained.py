@@ -80,6 +80,8 @@ def load_head(
     `settings` are the `--set` options that the sweep had, such as "training.epochs=5".
     """
     options = StudyOptions(
-        out=Path(out), qubits=None if qubits is None else str(qubits), settings=list(settings)
+        out=Path(out),
+        qubits=None if qubits is None else str(qubits),
+        settings=[settings] if isinstance(settings, str) else list(settings),
     )
     return find_trained(os.fspath(study), options, head, seed).head

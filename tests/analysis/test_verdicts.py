@@ -110,6 +110,8 @@ def test_a_collapsed_control_gives_no_better(dead):
     assert (comparison.verdict, comparison.collapsed_widths) == ("inconclusive", dead)
     assert "better" not in {c.verdict for c in findings.primary + findings.by_width + findings.parts}
     assert "collapsed" in opening(findings).caveats[0]
+    widespread = findings.study.runs["collapsed"].mean() > 0.25
+    assert any("try more epochs" in warning for warning in opening(findings).warnings) == widespread
 
 
 def test_a_gain_that_holds_without_the_collapsed_width_is_credited():

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from oracles import pennylane_expectations
@@ -67,7 +68,13 @@ def test_a_dressed_head_is_linear_tanh_circuit_linear(name, qubits):
     torch.testing.assert_close(head(x), head.layers[1](outputs), rtol=0, atol=1e-10)
 
 
+def test_numpy_sizes_are_sizes():
+    assert build_head("ry", *np.array([5, 2, 3, 1]))(torch.zeros(1, 5)).shape == (1, 2)
+
+
 def test_mistakes_are_named():
+    with pytest.raises(HeadError, match="whole numbers"):
+        build_head("ry", 128, 2, qubits=2.5)
     with pytest.raises(HeadError, match="Did you mean 'amplitude'"):
         build_head("amplitud", 128, 2)
     with pytest.raises(HeadError, match="at least 7 qubits for 128 features"):
