@@ -33,7 +33,8 @@ def rotations(angles: jax.Array) -> Gates:
 
 
 def encoding(x: jax.Array, qubits: int) -> Gates:
-    return rotations(x.reshape(-1, qubits).T.at[:, 0].add(np.float32(np.pi / 2)))  # H|0> is RY(pi / 2)|0>
+    quarter_turns = np.float32(np.pi / 2) * (np.arange(len(x)) < qubits)  # H|0> is RY(pi / 2)|0>
+    return rotations((x + quarter_turns).reshape(-1, qubits).T)
 
 
 def layer(angles: jax.Array) -> Gates:
