@@ -151,7 +151,10 @@ def _report(study: Study) -> None:
         say(f"{path} is damaged and counts as missing; `qtl sweep` trains that run again.")
     if not survey.stored:
         command = study.options.command("sweep", study.typed, with_out=True)
-        raise StudyError(f"None of its {len(opened.runs):,} runs is stored in {study.out}. Run `{command}`.")
+        raise StudyError(
+            f"None of its {len(opened.runs):,} runs is stored in {study.out}. Run `{command}`."
+            + opened.forgotten_options()
+        )
 
     from qtlbench.analysis.report import write_report
     from qtlbench.analysis.settings import ReportInput

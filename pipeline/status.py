@@ -49,6 +49,8 @@ def _runs(study: Study, live: Sequence[Sighting]) -> Iterator[str]:
     yield from (f"Damaged, and counted as left: {path}" for path in survey.damaged)
     if survey.missing and not live:
         yield f"To train the rest: {study.options.command('sweep', study.typed, with_out=True)}"
+        if not survey.stored and (hint := sweep.forgotten_options()):
+            yield hint.strip()
 
 
 def _live_launch(sighting: Sighting) -> Iterator[str]:

@@ -43,7 +43,9 @@ def find_trained(
         raise StudyError("This needs a head with a circuit, such as --head ry.")
     if not (runs := sweep.store.survey(wanted).stored):
         command = options.command("sweep", typed, with_out=True)
-        raise StudyError(f"No such run is stored in {study.out}. `{command}` trains it.")
+        raise StudyError(
+            f"No such run is stored in {study.out}. `{command}` trains it.{sweep.forgotten_options()}"
+        )
 
     rows = read_runs(sweep.store, runs).drop("test_probabilities").to_dicts()
     ranked = sorted(zip(runs, rows, strict=True), key=lambda pair: _validation_rank(pair[1]))

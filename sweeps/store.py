@@ -8,6 +8,7 @@ import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +92,11 @@ class Store:
                 with contextlib.suppress(FileNotFoundError):  # a running sweep may have just cleared it
                     survey.failures[run] = (folder / name).read_text(encoding="utf-8")
         return survey
+
+    def some_recipes(self, most: int = 20) -> list[dict[str, Any]]:
+        """Of a few stored runs, whatever their study."""
+        paths = list(islice(filter(_is_whole, self.folder.glob("*.parquet")), most))
+        return [json.loads(recipe) for recipe in _read(paths, ["recipe"])["recipe"]] if paths else []
 
     def write(self, run: Run, trained: TrainedRun) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

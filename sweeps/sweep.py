@@ -9,7 +9,7 @@ from pathlib import Path
 from qtlbench.featurize.manifest import FeatureSet
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.costs import choose_simulator
-from qtlbench.heads.protocol import Problem
+from qtlbench.heads.protocol import Problem, TrainingSettings
 from qtlbench.heads.simulators import LIGHTNING, OURS
 from qtlbench.sweeps.display import counted, say, waiting
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
@@ -42,6 +42,16 @@ class Sweep:
 
     def survey(self) -> Survey:
         return self.store.survey(self.runs)
+
+    def forgotten_options(self) -> str:
+        """For when none of the runs is stored: a sentence on stored runs with other training settings."""
+        ours = [run.cell.settings.model_dump() for run in self.runs]
+        for recipe in self.store.some_recipes():
+            theirs = TrainingSettings(**recipe["training"]).model_dump()
+            if changed := [key for key, value in theirs.items() if all(own[key] != value for own in ours)]:
+                options = " ".join(f"--set training.{key}={theirs[key]}" for key in changed)
+                return f" Runs with other settings are stored: to use those, add {options}"
+        return ""
 
 
 def missing_work(sweeps: Sequence[Sweep]) -> list[Assignment]:

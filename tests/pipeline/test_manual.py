@@ -1,26 +1,16 @@
 """The examples and tables of the pages on study files and clusters."""
 
-import os
-import re
-import subprocess
 import tomllib
-from pathlib import Path
 
 import pytest
 import tomlkit
-from studies import QTL
+from manual import blocks, page, shell
 
 from qtlbench.heads.protocol import TrainingSettings
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study, presets
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.clusters.profile import Profile, cluster_named
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
 def test_the_study_files_load(tmp_path):
@@ -39,20 +29,18 @@ def test_the_cluster_file_loads(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "names"),
+    ("name", "settings"),
     [
         ("study-file.md", [*GridBlock.model_fields, *TrainingSettings.model_fields, *presets()]),
         ("clusters.md", list(Profile.model_fields)),
     ],
 )
-def test_every_setting_and_preset_is_described(page, names):
-    assert [name for name in names if f"`{name}`" not in (DOCS / page).read_text()] == []
+def test_every_setting_and_preset_is_described(name, settings):
+    assert [setting for setting in settings if f"`{setting}`" not in page(name)] == []
 
 
 @pytest.mark.slow
 def test_the_commands_run(tmp_path):
-    script = "".join(blocks("study-file.md", "bash") + blocks("clusters.md", "bash"))
-    environment = os.environ | {"PATH": f"{Path(QTL).parent}:{os.environ['PATH']}"}
-    output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=environment, text=True)
+    output = shell(blocks("study-file.md", "bash") + blocks("clusters.md", "bash"), tmp_path)
     assert "core-hours" in output
     assert "#$ -t 1-2" in output

@@ -94,6 +94,7 @@ def test_export_writes_the_chosen_example(project):
         (["export", "--head", "classical"], "needs a head with a circuit"),
         (["export", "--example", 999], "--example goes from 0"),
         (["predict", "--seed", 5], "qtl sweep .* trains it"),
+        (["predict", "--epochs", 9], "add --set training.epochs=2"),
         (["predict", "--text", "hello", "--split", "test"], "Give one of"),
     ],
 )
