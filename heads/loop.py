@@ -12,10 +12,8 @@ import torch
 from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.kernels.updates import cross_entropy
 from qtlbench.heads.optimizers import build_optimizer
-from qtlbench.heads.protocol import Split, Splits, TrainingSettings
+from qtlbench.heads.protocol import CURVES, Split, Splits, TrainingSettings
 from qtlbench.heads.stack import Stack
-
-CURVES = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 
 
 def example_order(seed: int, epoch: int, rows: int) -> np.ndarray:

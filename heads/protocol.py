@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 # Part of every run's key. Raise it when a fix changes what training computes.
 TRAINING_VERSION = 1
 
+CURVES = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
+
 Optimizer = Literal["adamw", "adam", "fadam"]
 
 
@@ -58,7 +60,7 @@ class TrainedRun:
     simulator: str  # the one that trained it; "none" without a circuit
     best_epoch: int  # the kept epoch, from 1
     seconds: float  # this seed's share of its group's time
-    curves: dict[str, list[float]]  # train_loss, train_accuracy, validation_loss, validation_accuracy
+    curves: dict[str, list[float]]  # each of CURVES, by epoch
     test_probabilities: "np.ndarray"  # (rows, classes), float32
     test_loss: float
     test_accuracy: float

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qtlbench.heads.protocol import TrainedRun
+from qtlbench.heads.protocol import CURVES, TrainedRun
 from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.files import write_atomically
 from qtlbench.sweeps.grid import Run
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 _PACKAGES = ("qtlbench", "torch", "numba", "numpy", "pennylane", "pennylane-lightning")
-_CURVES = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 _SCORES = ("test_loss", "test_accuracy", "test_f1", "test_mcc", "reset_test_loss", "reset_test_accuracy")
 
 
@@ -43,7 +42,7 @@ def _columns() -> dict[str, Any]:
         "best_epoch": pl.Int64,
         "collapsed": pl.Boolean,
         **dict.fromkeys(("seconds", *_SCORES, "lightning_error", "angle_shift"), pl.Float64),
-        **dict.fromkeys(_CURVES, pl.List(pl.Float64)),
+        **dict.fromkeys(CURVES, pl.List(pl.Float64)),
         "test_probabilities": pl.List(pl.Float32),
         "versions": pl.String,
         "key": pl.String,
