@@ -88,8 +88,10 @@ class Project:
 
     def wait_until_stalled(self, stored):
         def only_the_stalled_one():
-            state = self.state()
-            return state and len(state.running) == 1 and len(self.stored()) == stored and state
+            state, done = self.state(), {path.stem for path in self.stored()}
+            # The state is published once a second, so it may still name a trial that has ended.
+            running = [keys for keys in state.running.values() if done.isdisjoint(keys)] if state else []
+            return len(running) == 1 == len(state.running) and len(done) == stored and state
 
         return wait_for(only_the_stalled_one, "the sweep to reach the stalled trial")
 

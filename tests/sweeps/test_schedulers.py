@@ -48,9 +48,11 @@ def wait_until_empty(host):
 
 
 def wait_for_nodes(project, nodes, cores):
+    """Until a worker has taken its trial up, Tune may give it to any other that falls idle."""
+
     def busy():
         state = project.state()
-        return state and state.nodes == nodes and len(state.running) == cores
+        return state and state.nodes == nodes and len(project.host.processes(" seeds=")) == cores
 
     wait_for(busy, "every node to have a trial")
 
