@@ -6,11 +6,13 @@ import polars as pl
 import polars.selectors as cs
 
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import OPTIMISTIC, ranges
+from qtlbench.analysis.formats import OPTIMISTIC
 from qtlbench.analysis.parts import part_of
-from qtlbench.analysis.study import AXES, CURVES, Row, Study
+from qtlbench.analysis.study import AXES, Row, Study
 from qtlbench.analysis.summaries import parameter_counts, recall_by_class
 from qtlbench.analysis.trends import ALL_RUNS
+from qtlbench.heads.protocol import CURVES
+from qtlbench.sweeps.wording import spans
 
 # Written even without rows, since scripts rely on them.
 _ALWAYS = {
@@ -64,7 +66,7 @@ def _tables(findings: Findings) -> dict[str, list[Row]]:
             row
             for over, groups in pooled.items()
             for group in groups
-            for row in group.rows(study, over=over, widths=ranges(group.widths, ".."))
+            for row in group.rows(study, over=over, widths=spans(group.widths, ".."))
         ],
         "best": [row for cell in findings.chosen for row in cell.rows(study, qubits=cell.widths[0])],
         "majority": [findings.majority],

@@ -1,10 +1,10 @@
 """Numbers and lists, as a reader sees them."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from qtlbench.analysis.intervals import Interval
 from qtlbench.analysis.study import ACCURACY, Metric
+from qtlbench.sweeps.wording import spans
 
 MINUS = "\N{MINUS SIGN}"
 EN_DASH = "\N{EN DASH}"
@@ -53,10 +53,6 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds:.2f} s"
 
 
-def count(many: int, noun: str) -> str:
-    return f"{many:,} {noun}{'s' * (many != 1)}"
-
-
 def listing(words: Iterable[str]) -> str:
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else last
@@ -66,10 +62,5 @@ def the_widths(values: Sequence[int]) -> str:
     return f"width{'s' * (len(values) > 1)} {ranges(values)}"
 
 
-def ranges(values: Sequence[int], dash: str = EN_DASH) -> str:
-    """Sorted whole numbers, with three or more in a row given by their ends."""
-    parts = []
-    for _, group in groupby(enumerate(values), lambda item: item[1] - item[0]):
-        run = [str(value) for _, value in group]
-        parts += [f"{run[0]}{dash}{run[-1]}"] if len(run) > 2 else run
-    return ", ".join(parts)
+def ranges(values: Sequence[int]) -> str:
+    return spans(values, EN_DASH)

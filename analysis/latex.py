@@ -28,9 +28,8 @@ _PREAMBLE = r"""\documentclass{article}
 
 
 def escape(text: str) -> str:
-    return "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split())))).replace(
-        "---", "-{}-{}-"
-    )
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split()))))
+    return escaped.replace("---", "-{}-{}-")
 
 
 def _character(character: str) -> str:

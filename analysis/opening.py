@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import OPTIMISTIC, amount, count, listing, the_widths
+from qtlbench.analysis.formats import OPTIMISTIC, amount, listing, the_widths
 from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, Metric, Study, Variant
 from qtlbench.analysis.verdicts import BETTER, EQUIVALENT, INCONCLUSIVE, NOT_ENOUGH_DATA, WORSE, Comparison
+from qtlbench.sweeps.wording import counted
 
 VERDICTS = (BETTER, EQUIVALENT, WORSE, INCONCLUSIVE, NOT_ENOUGH_DATA)
 MANY_COLLAPSED = 0.25  # of the runs: past this, the training settings are at fault, not the odd dead unit
@@ -97,14 +98,14 @@ def _rules_out_a_gain(study: Study, comparison: Comparison) -> bool:
 def _outcome(study: Study, control: str, judged: list[Comparison]) -> str:
     own = [comparison for comparison in judged if comparison.question.control == control]
     variants = dict.fromkeys(comparison.question.variant for comparison in own)
-    counted = max(Counter(variant.head for variant in variants).values()) > MOST_NAMED
+    tallied = max(Counter(variant.head for variant in variants).values()) > MOST_NAMED
 
     def outcome(metric: Metric) -> str:
         groups = {
             v: [c.question.variant for c in own if (c.verdict, c.metric) == (v, metric)] for v in VERDICTS
         }
         groups = {verdict: group for verdict, group in groups.items() if group}
-        if counted:
+        if tallied:
             every = "all " if len(groups) == 1 and len(*groups.values()) == len(variants) else ""
             return listing(f"{verdict} in {every}{len(group)}" for verdict, group in groups.items())
         if len(groups) == 1 and len(variants) > 2:
@@ -112,7 +113,7 @@ def _outcome(study: Study, control: str, judged: list[Comparison]) -> str:
         return "; ".join(f"{verdict} for {names(study, group)}" for verdict, group in groups.items())
 
     start = ""
-    if counted:
+    if tallied:
         heads = listing(dict.fromkeys(f"`{variant.head}`" for variant in variants))
         start = f"over {len(variants)} settings of {heads}, "
     accuracy, loss = map(outcome, METRICS)
@@ -199,15 +200,16 @@ def _warnings(study: Study) -> list[str]:
         missing = max(given.missing, len(given.failures))
         failed = f", of which {len(given.failures):,} failed" if given.failures else ""
         warnings.append(
-            f"Partial sweep: {missing:,} of {count(missing + len(study.runs), 'run')} missing{failed}."
+            f"Partial sweep: {missing:,} of {counted(missing + len(study.runs), 'run')} missing{failed}."
         )
     if (collapsed := int(study.runs["collapsed"].sum())) > MANY_COLLAPSED * len(study.runs):
         warnings.append(
-            f"{collapsed:,} of {count(len(study.runs), 'run')} collapsed: they predict one class throughout. "
-            "Before reading a verdict, try more epochs, another learning rate, or `data.balance = true`."
+            f"{collapsed:,} of {counted(len(study.runs), 'run')} collapsed: they predict one class "
+            "throughout. Before reading a verdict, try more epochs, another learning rate, or "
+            "`data.balance = true`."
         )
     if unchecked := int(study.runs["unchecked"].sum()):
         warnings.append(
-            f"Unchecked: {count(unchecked, 'quantum run')} could not be recomputed on lightning.qubit."
+            f"Unchecked: {counted(unchecked, 'quantum run')} could not be recomputed on lightning.qubit."
         )
     return warnings

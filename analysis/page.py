@@ -5,6 +5,7 @@ import re
 from base64 import b64encode
 from pathlib import Path
 
+import tomlkit
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
@@ -12,12 +13,13 @@ from qtlbench.analysis.colours import looks
 from qtlbench.analysis.display import Table
 from qtlbench.analysis.figures import Picture
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import amount, count, ranges
+from qtlbench.analysis.formats import amount, ranges
 from qtlbench.analysis.opening import opening
-from qtlbench.analysis.provenance import provenance, settings_text
+from qtlbench.analysis.provenance import provenance
 from qtlbench.analysis.remarks import remarks
 from qtlbench.analysis.study import METRICS
 from qtlbench.heads.catalogue import CustomCircuit
+from qtlbench.sweeps.wording import counted
 
 
 def _prose(text: str) -> Markup:
@@ -46,7 +48,7 @@ def write_page(
     environment.filters |= {
         "prose": _prose,
         "base64": lambda data: b64encode(data).decode(),
-        "counted": count,
+        "counted": counted,
     }
     study = findings.study
     page = environment.get_template("page.html.j2").render(
@@ -62,6 +64,6 @@ def write_page(
         looks=looks(study.heads),
         custom={v.head: _definition(v.spec.custom) for v in study.variants if v.spec.custom},
         provenance=provenance(study),
-        settings=settings_text(study),
+        settings=tomlkit.dumps(study.given.document),
     )
     path.write_text(page, encoding="utf-8")

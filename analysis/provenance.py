@@ -5,11 +5,11 @@ from collections import defaultdict
 from importlib.metadata import version
 
 import polars as pl
-import tomlkit
 
-from qtlbench.analysis.formats import count, duration, listing
+from qtlbench.analysis.formats import duration, listing
 from qtlbench.analysis.study import Study
 from qtlbench.heads.catalogue import NO_SIMULATOR
+from qtlbench.sweeps.wording import counted
 
 
 def provenance(study: Study) -> list[tuple[str, str]]:
@@ -24,7 +24,7 @@ def provenance(study: Study) -> list[tuple[str, str]]:
         *(("note", note) for note in given.notes),
         ("runs", f"{len(runs):,} stored, {given.missing:,} missing, {runs['collapsed'].sum():,} collapsed"),
         ("training time", f"{duration(sum(runs['seconds']))} of one core"),
-        ("simulators", ", ".join(f"{name} ({count(many, 'run')})" for name, many in simulators.rows())),
+        ("simulators", ", ".join(f"{name} ({counted(many, 'run')})" for name, many in simulators.rows())),
         ("lightning.qubit check", _check(study)),
         ("trained with", _versions(runs["versions"])),
         (
@@ -35,23 +35,18 @@ def provenance(study: Study) -> list[tuple[str, str]]:
     return [(name, str(value)) for name, value in facts if value]
 
 
-def settings_text(study: Study) -> str:
-    settings = study.given.settings_text
-    return settings if isinstance(settings, str) else tomlkit.dumps(settings)
-
-
 def _check(study: Study) -> str:
     errors = study.runs["lightning_error"].drop_nulls()
     parts = (
-        [f"the largest lightning_error is {max(errors):.1e}, over {count(len(errors), 'run')}"]
+        [f"the largest lightning_error is {max(errors):.1e}, over {counted(len(errors), 'run')}"]
         if len(errors)
         else []
     )
     unchecked = study.runs.filter("unchecked")
     if len(unchecked):
         cells = unchecked.select("head", "qubits").unique(maintain_order=True).rows()
-        where = listing(f"{head} at {count(qubits, 'qubit')}" for head, qubits in cells)
-        parts.append(f"{count(len(unchecked), 'run')} unchecked ({where})")
+        where = listing(f"{head} at {counted(qubits, 'qubit')}" for head, qubits in cells)
+        parts.append(f"{counted(len(unchecked), 'run')} unchecked ({where})")
     return "; ".join(parts)
 
 

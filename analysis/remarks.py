@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import count, listing, score, the_widths
+from qtlbench.analysis.formats import listing, score, the_widths
 from qtlbench.analysis.opening import VERDICTS, names
 from qtlbench.analysis.study import ACCURACY, METRICS
 from qtlbench.analysis.trends import ALL_RUNS, INTACT, NO_CROSSOVER, NO_TREND
 from qtlbench.analysis.verdicts import NOT_ENOUGH_DATA, Comparison
+from qtlbench.sweeps.wording import counted
 
 MOST_CROSSOVERS = 4  # told in words; the table has all
 
@@ -35,7 +36,7 @@ def _baselines(findings: Findings) -> str:
     else:
         text += ". The `linear` baseline has no runs."
     if collapsed := int(findings.study.runs["collapsed"].sum()):
-        text += f" The means include {count(collapsed, 'collapsed run')} (one class predicted throughout)."
+        text += f" The means include {counted(collapsed, 'collapsed run')} (one class predicted throughout)."
     if len(findings.study.heads) > 1 and findings.primary and not findings.shared:
         text += " No width is shared by all heads."
     return text
@@ -46,7 +47,7 @@ def _tally(comparisons: list[Comparison]) -> str:
         return ""
     tally = Counter(comparison.verdict for comparison in comparisons)
     parts = [f"{tally[verdict]:,} {verdict}" for verdict in VERDICTS if tally[verdict]]
-    return f"Of {count(len(comparisons), 'comparison')}: {listing(parts)}."
+    return f"Of {counted(len(comparisons), 'comparison')}: {listing(parts)}."
 
 
 def _trends(findings: Findings) -> str:
@@ -59,9 +60,8 @@ def _trends(findings: Findings) -> str:
         found = defaultdict(list)
         for fit in fits:
             if fit.metric == metric and fit.trend != NO_TREND:
-                found[fit.trend, intact.get((fit.variant, metric), fit.trend) == fit.trend].append(
-                    fit.variant
-                )
+                holds = intact.get((fit.variant, metric), fit.trend) == fit.trend
+                found[fit.trend, holds].append(fit.variant)
         sentences += [
             f"Test {metric.word} {trend} with the width for {names(findings.study, variants)}"
             + ("." if holds else ", but this is not shown without the collapsed runs.")

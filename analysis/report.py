@@ -3,9 +3,6 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn
-
 from qtlbench.analysis.datafiles import write_data_files
 from qtlbench.analysis.errors import ReportError
 from qtlbench.analysis.figures import write_figures
@@ -17,16 +14,14 @@ from qtlbench.analysis.settings import ReportInput, ReportSettings
 from qtlbench.analysis.study import arrange
 from qtlbench.analysis.tables import tables
 from qtlbench.analysis.terminal import print_summary
+from qtlbench.featurize.console import waiting
 
 WRITTEN = ".written"  # the report's own files, so that the next one removes these and none of the user's
 
 
 def write_report(study: ReportInput, settings: ReportSettings, folder: Path) -> None:
     """Writes everything into `folder`, in place of an earlier report, and prints the verdict."""
-    console = Console(stderr=True)
-    columns = SpinnerColumn(), TextColumn("Report: {task.description}", markup=False)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("statistics")
+    with waiting("Writing the report") as step:
         findings = analyse(arrange(study, settings))
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -37,7 +32,7 @@ def write_report(study: ReportInput, settings: ReportSettings, folder: Path) -> 
                 write_tables(findings.study, made, draft / "tables")
                 for title, picture in write_figures(findings, draft / "figures"):
                     pictures[title] = picture
-                    progress.update(task, description=f"drew {title}")
+                    step(f"drew {title}")
                 write_page(findings, made, pictures, draft / "index.html")
                 _publish(draft, folder)
         except OSError as error:

@@ -6,14 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from qtlbench.analysis.errors import ReportError
 from qtlbench.heads.catalogue import HeadSpec
 
 if TYPE_CHECKING:
     import numpy as np
     import polars as pl
-
-__all__ = ["ReportError", "ReportInput", "ReportSettings"]
 
 Published = Literal["mrpc", "mrpc-bert-tuned", "ants-bees", "imdb", "mrpc-fadam"]
 
@@ -42,4 +39,4 @@ class ReportInput:
     notes: Sequence[str] = ()
     optimistic: bool = False  # the epoch was chosen on the reported split
     provenance: Mapping[str, str] = field(default_factory=dict)
-    settings_text: str | Mapping[str, Any] = ""  # the study, as TOML or as a dictionary
+    document: Mapping[str, Any] = field(default_factory=dict)  # the study file, with its options applied

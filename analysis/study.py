@@ -22,7 +22,6 @@ AXES = {
     "optimizer": "optimiser",
     "simulator": "simulator",
 }
-CURVES = ("train_loss", "validation_loss", "train_accuracy", "validation_accuracy")
 
 
 class Metric(NamedTuple):

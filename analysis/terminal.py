@@ -3,20 +3,19 @@
 from pathlib import Path
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.formats import score, with_error
 from qtlbench.analysis.opening import Opening
+from qtlbench.featurize.console import stdout
 
 
 def print_summary(findings: Findings, opening: Opening, page: Path) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
-    console.print(Text(f"\n{findings.study.given.name}: did the circuit help? {opening.answer}", "bold"))
+    stdout.print(Text(f"\n{findings.study.given.name}: did the circuit help? {opening.answer}", "bold"))
     for sentence in [opening.reason, *opening.sentences, *opening.caveats]:
-        console.print(sentence.replace("`", ""))
+        stdout.print(sentence.replace("`", ""))
 
     groups = [group for group in findings.overall if group.variant in findings.drawn]
     columns = ("test_accuracy", "test_loss")
@@ -31,8 +30,8 @@ def print_summary(findings: Findings, opening: Opening, page: Path) -> None:
     for group in groups:
         scores = (with_error(group.mean[name], group.se[name], name) for name in columns)
         table.add_row(group.variant.label, *scores, str(group.n), str(group.collapsed))
-    console.print()
-    console.print(table)
+    stdout.print()
+    stdout.print(table)
     for warning in opening.warnings:
-        console.print(Text(warning, "yellow"))
-    console.print(f"Report: {page}", soft_wrap=True)
+        stdout.print(Text(warning, "yellow"))
+    stdout.print(f"Report: {page}", soft_wrap=True)

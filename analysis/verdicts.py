@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtlbench.analysis.formats import count, ranges, the_widths
+from qtlbench.analysis.formats import the_widths
 from qtlbench.analysis.intervals import ROUNDING, Estimate, Interval, estimate, simultaneous_alpha
 from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, Metric, Row, Study, Variant, scores_of
+from qtlbench.sweeps.wording import counted, spans
 
 BETTER, WORSE, EQUIVALENT, INCONCLUSIVE = "better", "worse", "equivalent", "inconclusive"
 NOT_ENOUGH_DATA = "not enough data"
@@ -85,7 +86,7 @@ class Comparison:
             "would_help": self.would_help,
             "pairs": len(self.pairs),
             "seeds": len({seed for _, seed in self.pairs}),
-            "widths": ranges(self.widths, "..") or None,  # a spreadsheet takes 1-18 for a date
+            "widths": spans(self.widths, "..") or None,  # a spreadsheet takes 1-18 for a date
             "input_layer_ratio": self.input_ratio,
             "difference_without_collapsed": intact and intact.value,
             "low_without_collapsed": intact and intact.low,
@@ -171,7 +172,7 @@ def _weigh(study: Study, question: Question, pairs: Pairs) -> list[_Evidence]:
         found = None if obstacle else estimate(gap, np.full(len(pairs), 1 / len(pairs)), pairs)
         if found:
             found = found.guarded(np.abs(gap.mean(axis=0)).max(), yes_or_no=metric == ACCURACY)
-        too_few = "one seed a width" if gap.shape[1] > 1 else count(gap.shape[1], "test example")
+        too_few = "one seed a width" if gap.shape[1] > 1 else counted(gap.shape[1], "test example")
         cause = "" if found else obstacle or f"there is only {too_few}"
         evidence.append(_Evidence(question, metric, pairs, float(gap.mean()), found, cause))
     return evidence

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from qtlbench.featurize.console import Advance, progress
+from qtlbench.featurize.console import Advance, waiting
 from qtlbench.featurize.errors import FeatureError, first_line
-from qtlbench.featurize.files import Fingerprint
+from qtlbench.featurize.fingerprints import Fingerprint
 from qtlbench.featurize.quiet import quiet_hub
 from qtlbench.featurize.settings import BackboneSettings
 
@@ -107,7 +107,7 @@ def _download(name: str, revision: str | None) -> Path:
 
     for weights in ("model*.safetensors", "pytorch_model*.bin"):
         try:
-            with progress(f"Fetching {name}"), quiet_hub():
+            with waiting(f"Fetching {name}"), quiet_hub():
                 wanted = [*_SMALL_FILES, weights]
                 found = snapshot_download(
                     name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from qtlbench.featurize.atomic import write_atomically
 from qtlbench.featurize.downloads import fetch_folder
 from qtlbench.featurize.errors import FeatureError, first_line
 from qtlbench.featurize.examples import Corpus, Example, clean_text
-from qtlbench.featurize.files import atomically
 from qtlbench.featurize.hub import load_splits
 from qtlbench.featurize.image_folders import read_image_folder
 from qtlbench.featurize.settings import SPLITS
@@ -176,12 +176,12 @@ def _digits(folder: Path) -> Corpus:
     from sklearn.datasets import load_digits
 
     digits = load_digits()
+    folder.mkdir(parents=True, exist_ok=True)
     examples = []
     for number, (pixels, label) in enumerate(zip(digits.images, digits.target, strict=True)):
         path = folder / f"{number:04}.pgm"  # uncompressed, so the same bytes on every machine
         image = b"P5 8 8 255\n" + (pixels * 255 // 16).astype("uint8").tobytes()
         if not path.is_file() or path.read_bytes() != image:
-            with atomically(path) as temporary:
-                temporary.write_bytes(image)
+            write_atomically(path, image)
         examples.append(Example(str(number), path, str(label), None, f"digit {number}"))
     return Corpus(examples, "image")

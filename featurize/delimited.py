@@ -28,18 +28,14 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     era = chardet.EncodingEra.MODERN_WEB
     found = encoding or chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"]
     try:
-        text = (
-            io.TextIOWrapper(io.BytesIO(raw), found or "utf-8")
-            .read()
-            .removeprefix("\ufeff")
-            .replace("\0", "")
-        )
+        text = io.TextIOWrapper(io.BytesIO(raw), found or "utf-8").read()
     except (UnicodeError, LookupError) as error:
         raise FeatureError(
             f"{path} is not text in {found or 'a known encoding'}. Save it as UTF-8."
         ) from error
     sure = encoding or str(found).lower().startswith(("utf", "ascii"))
-    return text, [] if sure else [f"{path.name} was read as {found}; data.encoding names another encoding."]
+    notes = [] if sure else [f"{path.name} was read as {found}; data.encoding names another encoding."]
+    return text.removeprefix("\ufeff").replace("\0", ""), notes
 
 
 def read_delimited(path: Path, data: DataSettings) -> Table:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from qtlbench.featurize.console import progress
 from qtlbench.featurize.errors import FeatureError, first_line
-from qtlbench.featurize.files import file_hash
+from qtlbench.featurize.fingerprints import file_hash
 
 
 def fetch_folder(url: str, sha256: str, folder: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from qtlbench.featurize.files import file_hash
+from qtlbench.featurize.fingerprints import file_hash
 
 Inputs = Literal["text", "pair", "image", "vector"]
 Content = tuple[str, ...] | Path | np.ndarray  # one or two texts, an image's file, or a float32 vector

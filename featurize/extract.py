@@ -15,9 +15,10 @@ import numpy as np
 
 from qtlbench.featurize.backbones import Backbone, fetch_backbone, load_encoder
 from qtlbench.featurize.builtin import publishers_folder
-from qtlbench.featurize.console import Advance, progress, say, unobserved
+from qtlbench.featurize.console import Advance, progress, show, unobserved, waiting
 from qtlbench.featurize.errors import FeatureError, FeaturesMissing
-from qtlbench.featurize.files import OUTPUT_MARK, Fingerprint, short_hash
+from qtlbench.featurize.files import OUTPUT_MARK
+from qtlbench.featurize.fingerprints import Fingerprint, short_hash
 from qtlbench.featurize.manifest import FeatureSet, find_features, last_features, save_manifest
 from qtlbench.featurize.pictures import check_pictures
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
@@ -47,9 +48,9 @@ def make_features(
     data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None = None
 ) -> FeatureSet:
     if features := up_to_date(data, backbone, out, sources):
-        say(f"The features of {features.provenance['data']} are up to date in {features.folder}")
+        show(f"The features of {features.provenance['data']} are up to date in {features.folder}")
         if features.optimistic:
-            say(f"  {OPTIMISTIC}")
+            show(f"  {OPTIMISTIC}")
         return features
     extraction = prepare(data, backbone, out, sources)
     if missing := extraction.missing_shards():
@@ -83,7 +84,7 @@ def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: 
     name = data.path.name if data.path else data.source
     local = {"data": data.path or publishers_folder(data.source, sources), "backbone": backbone.path}
     try:
-        with progress(f"Reading {name}"):
+        with waiting(f"Reading {name}"):
             # Taken first, so that an edit made while we read is noticed next time.
             fingerprints = {
                 role: Fingerprint.of(path) for role, path in local.items() if path and path.exists()
@@ -147,10 +148,10 @@ def finish(extraction: Extraction) -> FeatureSet:
     if features.inputs in ("text", "pair"):
         truncated, rows = sum(count for _, count in facts), sum(features.shards.values())
         note = f"{truncated:,} of {rows:,} texts were truncated to the backbone's maximum length."
-        say(f"  {note}")
+        show(f"  {note}")
         features = replace(features, notes=features.notes + [note] * bool(truncated))
     save_manifest(features, extraction.asked)
-    say(f"Features of length {features.dimension} are in {features.folder}")
+    show(f"Features of length {features.dimension} are in {features.folder}")
     return features
 
 
@@ -173,14 +174,14 @@ def _key(dealt: Dealt, backbone: Backbone) -> str:
 
 
 def _describe(features: FeatureSet) -> None:
-    say(f"Read {features.provenance['data']}:")
+    show(f"Read {features.provenance['data']}:")
     for split, counts in features.counts.items():
         by_class = ", ".join(f"{name}: {n:,}" for name, n in zip(features.classes, counts, strict=True))
-        say(f"  {split:<10} {sum(counts):>7,} rows ({by_class})")
+        show(f"  {split:<10} {sum(counts):>7,} rows ({by_class})")
     for note in features.notes:
-        say(f"  {note}")
+        show(f"  {note}")
     finished = (features.folder / "manifest.json").exists()
     for shard, rows in features.shards.items():
         path = shard_path(features.folder, shard)
         if (finished or path.exists()) and not is_intact(path, rows):
-            say(f"  The shard {path} is missing or damaged, and will be made again.")
+            show(f"  The shard {path} is missing or damaged, and will be made again.")

@@ -1,6 +1,5 @@
 """New, unlabelled examples through the backbone that made a study's features."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from qtlbench.featurize.backbones import fetch_backbone, load_encoder
 from qtlbench.featurize.builtin import TEXT_SETS
 from qtlbench.featurize.columns import contents
-from qtlbench.featurize.console import progress
+from qtlbench.featurize.console import progress, say
 from qtlbench.featurize.delimited import read_text
 from qtlbench.featurize.errors import FeatureError
 from qtlbench.featurize.examples import Content, clean_text
@@ -46,7 +45,7 @@ def encode_new(
             f"These vectors have {vectors.shape[1]} numbers, and the study's {features.dimension}."
         )
     if truncated := sum(count for _, count in parts):
-        print(f"{truncated:,} of the texts were truncated to the backbone's maximum length.", file=sys.stderr)
+        say(f"{truncated:,} of the texts were truncated to the backbone's maximum length.")
     return list(examples), vectors
 
 
@@ -81,7 +80,7 @@ def _from_path(features: FeatureSet, path: Path) -> dict[str, Content]:
     examples = {str(n): row for n, row in enumerate(rows or _rows(features, path, bool(like_the_source)), 1)}
     empty = [name for name, row in examples.items() if isinstance(row, tuple) and not all(row)]
     for note in dropped([f"row {name}" for name in empty], "with an empty text"):
-        print(note, file=sys.stderr)
+        say(note)
     for name in empty:
         del examples[name]
     return examples

@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qtlbench.featurize.atomic import write_atomically
 from qtlbench.featurize.columns import Part, read_tables
-from qtlbench.featurize.console import progress
+from qtlbench.featurize.console import waiting
 from qtlbench.featurize.errors import FeatureError, first_line, some
 from qtlbench.featurize.examples import Corpus, Inputs, split_in, split_named
-from qtlbench.featurize.files import atomically
 from qtlbench.featurize.quiet import quiet_hub
 from qtlbench.featurize.settings import HUB_PREFIX, DataSettings
 from qtlbench.featurize.table import Table
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def load_splits(name: str, config: str | None, revision: str | None = None) -> "datasets.DatasetDict":
-    with progress(f"Fetching {name}"), quiet_hub():
+    with waiting(f"Fetching {name}"), quiet_hub():
         import datasets
 
         datasets.disable_progress_bars()
@@ -92,6 +92,7 @@ def _save_images(table: Table, rows: "datasets.Dataset", column: str, folder: Pa
         raise FeatureError(
             f"data.image must be a column of images: {some(image_columns(rows)) or 'it has none'}."
         )
+    folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for row, cell in enumerate(rows.data[column]):
         stored = cell.as_py()
@@ -100,8 +101,7 @@ def _save_images(table: Table, rows: "datasets.Dataset", column: str, folder: Pa
         image = stored["bytes"] or _read_packed(stored["path"])
         paths.append(folder / hashlib.sha256(image).hexdigest())
         if not paths[-1].exists():
-            with atomically(paths[-1]) as temporary:
-                temporary.write_bytes(image)
+            write_atomically(paths[-1], image)
     table.columns[table.headings.index(column)] = paths
 
 

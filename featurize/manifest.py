@@ -10,8 +10,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qtlbench.featurize.atomic import write_atomically
 from qtlbench.featurize.errors import FeatureError, FeaturesMissing
-from qtlbench.featurize.files import Fingerprint, atomically, short_hash
+from qtlbench.featurize.fingerprints import Fingerprint, short_hash
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 from qtlbench.featurize.shards import FORMAT_VERSION, is_intact, load_shard, shard_path
 
@@ -44,9 +45,8 @@ class FeatureSet:
         start = 0
         for shard, rows in self._shards_of(split).items():
             column = load_shard(shard_path(self.folder, shard), rows, ["features"])["features"]
-            vectors[start : start + rows] = np.from_dlpack(column.combine_chunks().flatten()).reshape(
-                rows, -1
-            )
+            values = np.from_dlpack(column.combine_chunks().flatten())
+            vectors[start : start + rows] = values.reshape(rows, -1)
             start += rows
         return vectors, self.labels(split)
 
@@ -69,9 +69,8 @@ class FeatureSet:
         import pyarrow as pa
 
         shards = self._shards_of(split).items()
-        return pa.concat_tables(load_shard(shard_path(self.folder, s), rows, [name]) for s, rows in shards)[
-            name
-        ]
+        tables = [load_shard(shard_path(self.folder, shard), rows, [name]) for shard, rows in shards]
+        return pa.concat_tables(tables)[name]
 
 
 def find_features(data: DataSettings, backbone: BackboneSettings, out: Path) -> FeatureSet:
@@ -117,8 +116,8 @@ def save_manifest(features: FeatureSet, asked: BackboneSettings) -> None:
     }
     out = features.folder.parent.parent
     for path in (features.folder / "manifest.json", *_index_entries(features.data, asked, out)):
-        with atomically(path) as temporary:
-            temporary.write_text(json.dumps(record, indent=1))
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, json.dumps(record, indent=1))
 
 
 def _index_entries(data: DataSettings, backbone: BackboneSettings, out: Path) -> list[Path]:
@@ -129,9 +128,7 @@ def _index_entries(data: DataSettings, backbone: BackboneSettings, out: Path) ->
         absolute[0] | ({"source": os.path.relpath(data.path, out.resolve())} if data.path else {}),
         absolute[1] | ({"model": os.path.relpath(backbone.path, out.resolve())} if backbone.path else {}),
     )
-    names = dict.fromkeys(
-        [short_hash(absolute), short_hash([*relative, "relative"] if relative != absolute else absolute)]
-    )
+    names = [short_hash(absolute)] + ([short_hash([*relative, "relative"])] if relative != absolute else [])
     return [out / "features" / "index" / f"{name}.json" for name in names]
 
 

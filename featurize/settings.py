@@ -29,9 +29,8 @@ class DataSettings(BaseModel):
     balance: bool = False
     limit: int | None = Field(default=None, ge=6)  # rows in all splits together
     seed: int = Field(default=0, ge=0)
-    validation_fraction: float = Field(
-        default=0.15, gt=0, lt=1
-    )  # of the training rows, when the split is missing
+    # Of the training rows, when the split is missing.
+    validation_fraction: float = Field(default=0.15, gt=0, lt=1)
     test_fraction: float = Field(default=0.2, gt=0, lt=1)
 
     # How to read a file, for when it does not speak for itself.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qtlbench.featurize.atomic import atomically
 from qtlbench.featurize.errors import FeaturesMissing
-from qtlbench.featurize.files import atomically
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,7 +29,8 @@ def save_shard(
         {"id": pa.array(ids, pa.string()), "label": pa.array(labels, pa.int64()), "features": features},
         metadata={"qtlbench.format": str(FORMAT_VERSION), "qtlbench.truncated": str(truncated)},
     )
-    with atomically(path) as temporary, temporary.open("wb") as file:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as file:
         # Floats of this kind do not compress.
         pq.write_table(table, file, compression="none", use_dictionary=False, write_page_checksum=True)
 

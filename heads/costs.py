@@ -57,12 +57,11 @@ def require_memory(what: str, size: int) -> None:
 def seeds_per_trial(spec: HeadSpec, settings: TrainingSettings, problem: Problem) -> int:
     """Stacked seeds share torch's dispatch and fill the lanes of `mps`; past that, stacking gains nothing."""
     alone = estimate(spec, settings, problem, 1).seconds
+    room = _PROCESS_BYTES + 16 * problem.train * problem.features + 2**29
     for seeds in _GROUP_SIZES:
         seconds, memory = estimate(spec, settings, problem, seeds)
         pays = seconds < 0.6 * seeds * alone
-        if (
-            seconds < _GROUP_SECONDS or pays
-        ) and memory < _PROCESS_BYTES + 16 * problem.train * problem.features + 2**29:
+        if (seconds < _GROUP_SECONDS or pays) and memory < room:
             return seeds
     return 1
 
@@ -87,19 +86,14 @@ def estimate(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds
 
     if spec.is_quantum:
         simulator = choose_simulator(spec)
-        circuit = _like(spec)
+        ansatz, qubits, depth = circuit = _like(spec)
         slower = 2 if spec.custom else 1  # a QNode for each sample
         seconds += steps * (70e-6 + slower * step_seconds(simulator, *circuit, seeds * batch))
         seconds += evaluated * slower * step_seconds(simulator, *circuit, LANES) / LANES / 3
-        checked = (
-            circuit[0],
-            spec.qubits if simulator != "mps" else min(spec.qubits, CHECKED_WIRES),
-            circuit[2],
-        )
+        memory += working_bytes(simulator, *circuit, seeds * batch)
+        checked = ansatz, min(qubits, CHECKED_WIRES) if simulator == "mps" else qubits, depth
         seconds += 2 * step_seconds(LIGHTNING, *checked, seeds * CHECKED_EXAMPLES)
-        memory += working_bytes(simulator, *circuit, seeds * batch) + 2 * working_bytes(
-            LIGHTNING, *checked, 1
-        )
+        memory += 2 * working_bytes(LIGHTNING, *checked, 1)
     return Cost(seconds, memory)
 
 

@@ -86,8 +86,7 @@ def _difference(ours: Callable, theirs: Callable, arguments: list[torch.Tensor])
 def _values_and_gradients(function: Callable, arguments: list[torch.Tensor]) -> torch.Tensor:
     leaves = [argument.detach().requires_grad_() for argument in arguments]
     values = function(*leaves)
-    weights = torch.linspace(
-        1, -0.5, values.shape[-1], dtype=values.dtype
-    )  # unequal, so that swapped wires show
+    # Unequal, so that swapped wires show.
+    weights = torch.linspace(1, -0.5, values.shape[-1], dtype=values.dtype)
     gradients = torch.autograd.grad((values @ weights).mean(), leaves, materialize_grads=True)
     return torch.cat([part.detach().flatten() for part in (values, *gradients)])

@@ -64,22 +64,18 @@ def compare(
 
 def _exact_outputs(head: Head, x: torch.Tensor) -> torch.Tensor:
     angles = {name: value[None] for name, value in head.angles.items()}
-    return circuit_outputs(head.spec, head.simulator, encode(head.spec, list(head.layers), x)[None], angles)[
-        0
-    ]
+    inputs = encode(head.spec, list(head.layers), x)
+    return circuit_outputs(head.spec, head.simulator, inputs[None], angles)[0]
 
 
 def device_outputs(
     head: Head, vectors: np.ndarray, conditions: Conditions, advance: Callable[[int], None]
 ) -> np.ndarray:
-    """(examples, features) to <Z> (examples, qubits). `advance` is told how many examples are done."""
+    """(examples, features) to <Z> (examples, qubits). `advance` is told how many more are done."""
     device = _open(head.spec.qubits, conditions)
     state = (4 if conditions.device_name == MIXED else 2) ** head.spec.qubits
-    together = (
-        1
-        if head.spec.custom or not device.name.startswith("default.")
-        else max(_BROADCAST_VALUES // state, 1)
-    )
+    broadcasts = device.name.startswith("default.") and not head.spec.custom
+    together = max(_BROADCAST_VALUES // state, 1) if broadcasts else 1
     outputs = []
     for first in range(0, len(vectors), together):
         rows = vectors[first : first + together]
@@ -92,7 +88,7 @@ def device_outputs(
         except qml.exceptions.DeviceError as error:
             raise HeadError(f"{conditions.device_name} cannot run this circuit: {error}") from error
         outputs.append(np.reshape(result, (head.spec.qubits, -1)).T)
-        advance(first + len(rows))
+        advance(len(rows))
     return np.concatenate(outputs).astype(np.float32)
 
 

@@ -1,10 +1,9 @@
 """The one training loop: a stack of seeds, epoch by epoch, with the state that resumes it."""
 
-import os
 import pickle
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -79,17 +78,9 @@ class Training:
         finite = np.isfinite(np.array(self.history).reshape(-1, len(CURVES), self.stack.models)[..., model])
         return None if finite.all() else int(finite.all(axis=1).argmin()) + 1
 
-    def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    def save(self, file: BinaryIO) -> None:
         state = {name: getattr(self, name) for name in ("seeds", "kept", "kept_epochs", "history", "seconds")}
-        temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
-        try:
-            with temporary.open("wb") as file:
-                torch.save([state, self.stack.tensors, self.optimizer.state_dict()], file)
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        torch.save([state, self.stack.tensors, self.optimizer.state_dict()], file)
 
     def resume(self, path: Path) -> None:
         """A checkpoint only saves time, so one that is missing, damaged or for other seeds is passed over."""

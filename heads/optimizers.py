@@ -21,9 +21,16 @@ class Adam:
         self.weight_decay, self.steps = weight_decay, 0
         self.input_layer = stack.layers[0] if stack.spec.kind.activation else None
         self.no_batch = np.empty((stack.models, 0, 0), np.float32)
-        self.layers = [(*_with_moments(layer.weight), *_with_moments(layer.bias)) for layer in stack.layers]
-        self.angles = [_with_moments(angles) for angles in stack.trained_angles]
+        self.moments: list[torch.Tensor] = []
+        self.layers = [(*self._track(layer.weight), *self._track(layer.bias)) for layer in stack.layers]
+        self.angles = [self._track(angles) for angles in stack.trained_angles]
         self.products = [torch.empty_like(layer.weight) for layer in stack.layers]  # for large batches
+
+    def _track(self, tensor: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A tensor and its two new moments, as the kernels take them."""
+        mean, square = torch.zeros_like(tensor), torch.zeros_like(tensor)
+        self.moments += [mean, square]
+        return _rows(tensor), _rows(mean), _rows(square)
 
     def step(
         self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor], upcoming: torch.Tensor
@@ -47,12 +54,11 @@ class Adam:
             adam(*angle_state, _rows(gradient), rates)
 
     def state_dict(self) -> dict[str, Any]:
-        arrays = [array for state in self.layers + self.angles for i, array in enumerate(state) if i % 3]
-        return {"steps": self.steps, "moments": [torch.from_numpy(array) for array in arrays]}
+        return {"steps": self.steps, "moments": self.moments}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         self.steps = saved["steps"]
-        for moment, value in zip(self.state_dict()["moments"], saved["moments"], strict=True):
+        for moment, value in zip(self.moments, saved["moments"], strict=True):
             moment.copy_(value)
 
 
@@ -90,7 +96,3 @@ def _array(tensor: torch.Tensor) -> np.ndarray:
 
 def _rows(tensor: torch.Tensor) -> np.ndarray:
     return _array(tensor).reshape(tensor.shape[0], -1)
-
-
-def _with_moments(tensor: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return _rows(tensor), _rows(torch.zeros_like(tensor)), _rows(torch.zeros_like(tensor))

@@ -25,9 +25,7 @@ class TrainingSettings(BaseModel):
     batch_size: int = Field(default=4, ge=1)
     learning_rate: float = Field(default=1e-3, gt=0)
     optimizer: Optimizer = "adamw"
-    decay_every: int = Field(
-        default=10, ge=1
-    )  # epochs between multiplications of the learning rate by `decay`
+    decay_every: int = Field(default=10, ge=1)  # epochs; then the learning rate is multiplied by `decay`
     decay: float = Field(default=0.1, gt=0, le=1)
     keep: Literal["best", "last"] = "best"  # best: on validation accuracy, then on validation loss
 

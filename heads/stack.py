@@ -68,10 +68,8 @@ class Stack:
         inner = [layer.result for layer in self.layers[:-1]]
         wanted = inner + self.trained_angles
         found = torch.autograd.grad(logits, wanted, cotangents, materialize_grads=True) if wanted else ()
-        outputs = (*found[: len(inner)], cotangents)
-        return [Factors(layer.input, g) for layer, g in zip(self.layers, outputs, strict=True)], found[
-            len(inner) :
-        ]
+        of_layers, of_angles = (*found[: len(inner)], cotangents), found[len(inner) :]
+        return [Factors(layer.input, g) for layer, g in zip(self.layers, of_layers, strict=True)], of_angles
 
     @torch.no_grad()
     def logits(self, vectors: np.ndarray) -> np.ndarray:

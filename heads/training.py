@@ -18,7 +18,6 @@ from qtlbench.heads.protocol import FailedRun, Problem, Split, Splits, TrainedRu
 from qtlbench.heads.scores import score
 from qtlbench.heads.simulate import without_denormals
 
-CHECKPOINT_SECONDS = 60
 MAX_STORED_WEIGHTS = 2**22
 
 
@@ -28,10 +27,10 @@ def train(
     splits: Splits,
     seeds: Sequence[int],
     checkpoint: Path | None = None,
-    on_epoch: Callable[[int], None] | None = None,
+    on_epoch: Callable[[Training], None] | None = None,
 ) -> list[TrainedRun | FailedRun]:
-    """One result a seed. A slow run saves itself at `checkpoint`, and so does one that `on_epoch` stops by
-    raising; the same call then goes on from there, to the same result."""
+    """One result a seed. `on_epoch` may save the training, and may stop it by raising. Given that file as
+    `checkpoint`, the same call goes on from there, to the same result."""
     if spec.is_quantum:
         import qtlbench.heads.lightning  # noqa: F401  # loading PennyLane is no part of a run's time
 
@@ -45,20 +44,12 @@ def train(
     if checkpoint:
         training.resume(checkpoint)
     clock -= training.seconds
-    saved = time.monotonic()
     models = range(len(seeds))
     while len(training.history) < settings.epochs and not all(map(training.diverged_at, models)):
         without_denormals(training.run_epoch)
         training.seconds = time.thread_time() - clock
-        stopped = True
-        try:
-            if on_epoch:
-                on_epoch(len(training.history))
-            stopped = False
-        finally:
-            if checkpoint and (stopped or time.monotonic() - saved > CHECKPOINT_SECONDS):
-                training.save(checkpoint)
-                saved = time.monotonic()
+        if on_epoch:
+            on_epoch(training)
     runs = _conclude(training)
     share = (time.thread_time() - clock) / len(seeds)
     return [replace(run, seconds=share) if isinstance(run, TrainedRun) else run for run in runs]

@@ -135,7 +135,7 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(1)
     except Exception:
-        from qtlbench.pipeline.stages import Result
+        from qtlbench.pipeline.result import Result
 
         result = Result()
         with result.watching():

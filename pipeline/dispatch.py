@@ -3,14 +3,14 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from qtlbench.featurize.console import say
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.options import ClusterOptions
-from qtlbench.pipeline.stages import Result
+from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.clusters.profile import Profile, check_reachable, cluster_named
-from qtlbench.sweeps.display import say
 from qtlbench.sweeps.launch import Order, foreground_launch
 from qtlbench.sweeps.session import Session
 
@@ -30,9 +30,11 @@ def _carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOp
         from qtlbench.pipeline.jobs import Chain
 
         chain = Chain(cluster, where, result)
+        submitters = {"features": chain.features, "sweep": chain.sweep, "report": chain.report}
         with result.watching():
             for stage in wanted:
-                studies = studies and getattr(chain, stage)(studies)
+                if studies:
+                    studies = submitters[stage](studies)
         chain.conclude(studies)
     elif where.dry_run:
         raise StudyError("--dry-run prints a scheduler's job scripts. For the work itself, see `qtl plan`.")

@@ -98,20 +98,14 @@ def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: St
     import numpy as np
 
     from qtlbench.analysis.formats import OPTIMISTIC
+    from qtlbench.featurize.console import progress
     from qtlbench.heads.hardware import Conditions, compare
-    from qtlbench.sweeps.display import progress_bar
 
     vectors, labels = trained.features.read("test")
     rows = np.sort(np.random.default_rng(0).permutation(len(labels))[: rehearsal.limit])
     conditions = Conditions(rehearsal.device, rehearsal.shots, rehearsal.noise, rehearsal.shot_seed)
-    with progress_bar() as update:
-        exact, found, error = compare(
-            trained.head,
-            vectors[rows],
-            labels[rows],
-            conditions,
-            lambda done: update(done / len(rows), f"{done:,} of {len(rows):,} examples"),
-        )
+    with progress("Evaluating", len(rows)) as advance:
+        exact, found, error = compare(trained.head, vectors[rows], labels[rows], conditions, advance)
     print(f"{len(rows):,} test examples; {conditions.describe(trained.head)}")
     print(f"{'':10}{'loss':>10}{'accuracy':>10}{'F1':>10}")
     for name, scores in (("exact", exact), ("evaluated", found)):
@@ -146,8 +140,8 @@ def export(
 
 
 def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool = False) -> "Trained":
+    from qtlbench.featurize.console import say, waiting
     from qtlbench.pipeline.trained import find_trained
-    from qtlbench.sweeps.display import say, waiting
 
     with waiting("Loading the head"):
         trained = find_trained(study, options, choice.head, choice.seed, needs_circuit)

@@ -3,11 +3,11 @@
 import pickle
 import sys
 
+from qtlbench.featurize.console import say
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.jobs import WORK
-from qtlbench.pipeline.stages import Result
-from qtlbench.sweeps.clusters.node import Grant, heed_warnings
-from qtlbench.sweeps.display import say
+from qtlbench.pipeline.result import Result
+from qtlbench.sweeps.clusters.grant import Grant, heed_warnings
 from qtlbench.sweeps.session import Session
 
 

@@ -4,16 +4,16 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from qtlbench.featurize.console import say
 from qtlbench.featurize.errors import FeaturesMissing
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.options import ClusterOptions
-from qtlbench.pipeline.stages import Result
+from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.clusters.profile import Profile
 from qtlbench.sweeps.clusters.request import Needs, request_for
 from qtlbench.sweeps.clusters.submit import Submission
 from qtlbench.sweeps.clusters.watch import follow, queued
-from qtlbench.sweeps.display import say
 from qtlbench.sweeps.launch import Launch, Order
 from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.sweep import Sweep, missing_work
@@ -45,7 +45,7 @@ class Chain:
     def sweep(self, studies: Sequence[Study]) -> list[Study]:
         ready, sweeps = [], []
         for study in studies:
-            with self.result.watching(study):
+            with self.result.watching(study.name):
                 sweeps.append(self._sweep_to_come(study))
                 ready.append(study)
         if trials := [assignment.trial for assignment in missing_work(sweeps)]:

@@ -1,20 +1,15 @@
 """The three stages, as this process carries them out. A study that fails does not stop the others."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qtlbench.analysis.errors import ReportError
-from qtlbench.featurize.errors import FeatureError
-from qtlbench.heads.errors import HeadError
+from qtlbench.featurize.console import say
 from qtlbench.heads.protocol import Problem
 from qtlbench.pipeline.errors import StudyError
+from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
-from qtlbench.sweeps.display import say
-from qtlbench.sweeps.errors import SweepError, SweepFailed
-from qtlbench.sweeps.files import is_disk_full
+from qtlbench.sweeps.errors import SweepFailed
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
 from qtlbench.sweeps.session import Session
@@ -25,36 +20,7 @@ if TYPE_CHECKING:
     from qtlbench.featurize.extract import Extraction
 
 STAGES = ("features", "sweep", "report")
-BAD_INPUT = (StudyError, FeatureError, HeadError, SweepError, ReportError)
 SMALLEST_PROBLEM = Problem(features=1, classes=2, train=4, validation=2, test=2)
-
-
-@dataclass
-class Result:
-    """The exit status so far, and what was said about it."""
-
-    status: int = 0
-    reason: str = ""
-
-    def fail(self, status: int, reason: str) -> None:
-        self.status, self.reason = max(self.status, status), f"{self.reason} {reason}".strip()
-
-    @contextlib.contextmanager
-    def watching(self, study: Study | None = None) -> Iterator[None]:
-        """Turn an error that the user can mend into a message and a status."""
-        try:
-            yield
-        except (*BAD_INPUT, SweepFailed, OSError) as error:
-            message = f"{study.name}: {_explained(error)}" if study else _explained(error)
-            say(message, "red")
-            self.fail(2 if isinstance(error, BAD_INPUT) else 1, message)
-
-
-def _explained(error: Exception) -> str:
-    if not isinstance(error, OSError) or not error.strerror:
-        return str(error)
-    cure = " Free some space, and repeat the command." if is_disk_full(error) else ""
-    return f"{error.strerror}{f': {error.filename}' if error.filename else ''}.{cure}"
 
 
 def check_fits(study: Study, limit: int) -> None:
@@ -75,7 +41,7 @@ def features(studies: Sequence[Study], workers: int | None, result: Result) -> l
         os.environ["OMP_NUM_THREADS"] = str(workers)  # torch reads it when it is first imported
     ready = []
     for study in studies:
-        with result.watching(study):
+        with result.watching(study.name):
             make_features(study)
             ready.append(study)
     return ready
@@ -89,7 +55,7 @@ def prepare_features(
 
     ready, extractions = [], []
     for study in studies:
-        with result.watching(study):
+        with result.watching(study.name):
             asked = study.data, study.backbone, study.out, study.options.sources
             if extract.up_to_date(*asked):
                 say(f"{study.name}: its features are up to date.")
@@ -111,7 +77,7 @@ def spread_features(
     errors = write_shards([extraction for _, extraction in work], session)
     failed = [study for study, _ in work]
     for study, extraction in work:
-        with result.watching(study):
+        with result.watching(study.name):
             if extraction.missing_shards():
                 late = SweepFailed("Stopped before the time limit. The same command continues the features.")
                 raise errors.get(extraction.features.key, late)
@@ -124,7 +90,7 @@ def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[St
     """Gives the studies that were swept, in full or not."""
     sweeps = []
     for study in studies:
-        with result.watching(study):
+        with result.watching(study.name):
             opened = study.sweep()
             if opened.features.damaged_shards():
                 make_features(study)  # names each shard, and makes it again
@@ -140,7 +106,7 @@ def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[St
 
 def report(studies: Sequence[Study], result: Result) -> None:
     for study in studies:
-        with result.watching(study):
+        with result.watching(study.name):
             _report(study)
 
 
@@ -173,6 +139,6 @@ def _report(study: Study) -> None:
         notes=[*features.notes, *opened.left_out],
         optimistic=features.optimistic,
         provenance=features.provenance,
-        settings_text=study.document,
+        document=study.document,
     )
     write_report(content, study.report, study.out / "reports" / study.name)

@@ -9,9 +9,9 @@ from qtlbench.featurize.errors import FeaturesMissing
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.clusters.watch import UNEXPLAINED, Sighting, sight
 from qtlbench.sweeps.launch import Launch, State, launches
-from qtlbench.sweeps.plan import duration
 from qtlbench.sweeps.ray_setup import LOOPBACK
 from qtlbench.sweeps.sweep import failure_lines
+from qtlbench.sweeps.wording import roughly
 
 _RUNNING_SHOWN = 20
 
@@ -62,7 +62,7 @@ def _live_launch(sighting: Sighting) -> Iterator[str]:
         yield f"{title} is {'starting' if launch.order.stage == 'sweep' else 'running'} on {state.host}."
     else:
         place = f"{state.host} (cores: {state.cores}, nodes: {state.nodes})"
-        yield f"{title} is running on {place}, with about {duration(state.seconds_left)} left."
+        yield f"{title} is running on {place}, with about {roughly(state.seconds_left)} left."
     for job, count in Counter(sighting.jobs or ()).items():
         yield f"  Job {job.id} ({job.name}): {job.state}{f' x {count}' if count > 1 else ''}"
     if state:

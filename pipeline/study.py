@@ -1,23 +1,19 @@
 """Loading a study: a preset or a TOML file, checked in full before any work."""
 
-import re
-import tokenize
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
 
 from qtlbench.analysis.settings import ReportSettings
 from qtlbench.featurize.manifest import FeatureSet, find_features
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
-from qtlbench.heads.catalogue import HEADS, CustomCircuit
+from qtlbench.heads.catalogue import HEADS
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.errors import unknown
 from qtlbench.heads.protocol import TrainingSettings
 from qtlbench.heads.simulators import check_name
+from qtlbench.pipeline.circuit_sections import read_circuits
 from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.overrides import Document, head_names, read_overrides, sections_of
@@ -63,16 +59,6 @@ class Study:
         return Sweep.of(self.name, self.cells, sized, self.out)
 
 
-class CircuitSection(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    file: str
-    function: str = "circuit"
-    weights: dict[
-        str, Annotated[tuple[PositiveInt | Literal["qubits", "depth"], ...], BeforeValidator(as_list)]
-    ] = {}
-
-
 def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(PRESETS.glob("*.toml"), key=lambda path: path.stem)}
 
@@ -94,16 +80,16 @@ def load_study(typed: str, options: StudyOptions) -> Study:
     data_base, model_base = (
         Path.cwd() if key in overrides else path.parent for key in (("data", "source"), ("backbone", "model"))
     )
+    data = validated(DataSettings, document["data"], f"{where} [data]")
+    backbone = validated(BackboneSettings, document["backbone"], f"{where} [backbone]")
     return Study(
         name=_checked_name(path.stem if options.name is None else options.name),
         typed=typed,
         origin=typed if typed in presets() else str(path.resolve()),
         options=options,
         out=options.folder,
-        data=validated(DataSettings, document["data"], f"{where} [data]").resolved(data_base),
-        backbone=validated(BackboneSettings, document["backbone"], f"{where} [backbone]").resolved(
-            model_base
-        ),
+        data=data.resolved(data_base),
+        backbone=backbone.resolved(model_base),
         cells=_cells(document, path.parent, where),
         report=validated(ReportSettings, document["report"], f"{where} [report]"),
         document={title: section for title, section in document.items() if section and section != [{}]},
@@ -132,7 +118,7 @@ def _checked_name(name: str) -> str:
 
 
 def _cells(document: Document, base: Path, where: str) -> Cells:
-    circuits = _circuits(document["circuits"], base, where)
+    circuits = read_circuits(document["circuits"], base, where)
     blocks = []
     for values in document["grid"]:
         heads = head_names(values.get("heads", [*GridBlock().heads, *circuits]))
@@ -156,22 +142,3 @@ def _protocols(training: Document, where: str) -> list[TrainingSettings]:
     ]
     combinations = (dict(zip(axes, values, strict=True)) for values in product(*choices))
     return [validated(TrainingSettings, training | chosen, where) for chosen in combinations]
-
-
-def _circuits(sections: Any, base: Path, where: str) -> dict[str, CustomCircuit]:
-    if not isinstance(sections, dict) or not all(isinstance(value, dict) for value in sections.values()):
-        raise StudyError(f"{where} each circuit needs a section with its name, such as [circuits.mine].")
-    circuits = {}
-    for typed, values in sections.items():
-        name, place = typed.lower(), f"{where} [circuits.{typed}]"
-        if name in HEADS or name in circuits or not re.fullmatch(r"\w[\w-]*", name):
-            raise StudyError(f"{place} needs a name that no other head has, of letters, digits, - and _.")
-        section = validated(CircuitSection, values, place)
-        path = base / Path(section.file).expanduser()
-        try:
-            with tokenize.open(path) as file:  # as Python itself decodes a source file
-                source = file.read()
-        except (OSError, SyntaxError, UnicodeDecodeError) as error:
-            raise StudyError(f"{place} cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-        circuits[name] = CustomCircuit(source, path.name, section.function, tuple(section.weights.items()))
-    return circuits

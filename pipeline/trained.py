@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qtlbench.featurize.console import say
 from qtlbench.featurize.manifest import FeatureSet
 from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
-from qtlbench.sweeps.display import say
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.store import read_runs, read_weights
 

@@ -4,21 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rich.console import Console
 from rich.table import Table
 
+from qtlbench.featurize.console import stdout
 from qtlbench.featurize.errors import FeaturesMissing
 from qtlbench.heads.catalogue import HEADS
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.pipeline.study import Study, presets
 from qtlbench.sweeps import machine
-from qtlbench.sweeps.axes import spans
 from qtlbench.sweeps.clusters.profile import LOCAL, profiles
-from qtlbench.sweeps.display import counted
 from qtlbench.sweeps.machine import GIB
-from qtlbench.sweeps.plan import Trial, duration, finish_time, plan_trials
-
-console = Console(markup=False, highlight=False, emoji=False)
+from qtlbench.sweeps.plan import Trial, finish_time, plan_trials
+from qtlbench.sweeps.wording import counted, roughly, spans
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -27,8 +24,8 @@ def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None
         table.add_column(heading, overflow="fold", no_wrap=place == 0)
     for row in rows:
         table.add_row(*row)
-    console.print(table)
-    console.print()
+    stdout.print(table)
+    stdout.print()
 
 
 def _summaries(files: dict[str, Path]) -> list[tuple[str, str]]:
@@ -48,9 +45,7 @@ def print_plan(study: Study, workers: int | None) -> None:
         sweep = study.sweep()
     except FeaturesMissing:
         sweep = study.foreseen_sweep()
-        console.print(
-            f"The features are still to be made; this assumes {sweep.features.dimension} of them.\n"
-        )
+        stdout.print(f"The features are still to be made; this assumes {sweep.features.dimension} of them.\n")
     trials = plan_trials(sweep.runs, sweep.problem)
     by_head: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
@@ -64,15 +59,15 @@ def print_plan(study: Study, workers: int | None) -> None:
     lines = [
         *sweep.left_out,
         f"{counted(len(sweep.runs), 'run')} in {counted(len(trials), 'trial')}: about {hours} core-hours.",
-        f"Longest trial: {duration(trials[0].seconds)} ({trials[0].label}).",
+        f"Longest trial: {roughly(trials[0].seconds)} ({trials[0].label}).",
         f"Peak memory of one worker: {largest.memory / GIB:,.1f} GiB ({largest.label}).",
     ]
     if largest.memory > machine.memory_limit():
         lines.append(f"That is more than this machine has for it ({machine.memory_limit() / GIB:,.1f} GiB).")
     survey, cores = sweep.survey(), workers or machine.cores()
     left = finish_time([trial.seconds for trial in plan_trials(survey.missing, sweep.problem)], cores)
-    rest = f"; the rest take about {duration(left)} on {cores} cores" if survey.missing else ""
-    console.print(*lines, f"{len(survey.stored):,} runs are stored{rest}.", sep="\n", soft_wrap=True)
+    rest = f"; the rest take about {roughly(left)} on {cores} cores" if survey.missing else ""
+    stdout.print(*lines, f"{len(survey.stored):,} runs are stored{rest}.", sep="\n", soft_wrap=True)
 
 
 def _plan_row(trials: list[Trial]) -> list[str]:
@@ -82,7 +77,7 @@ def _plan_row(trials: list[Trial]) -> list[str]:
         spans([spec.qubits for spec in specs]),
         ", ".join(sorted({choose_simulator(spec) for spec in specs})),
         f"{sum(len(trial.runs) for trial in trials):,}",
-        duration(sum(trial.seconds for trial in trials)),
-        duration(trials[0].seconds),
+        roughly(sum(trial.seconds for trial in trials)),
+        roughly(trials[0].seconds),
         f"{max(trial.memory for trial in trials) / GIB:,.1f} GiB",
     ]

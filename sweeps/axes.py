@@ -77,11 +77,3 @@ class GridBlock(BaseModel):
         DEFAULT_INIT_SCALE,
     )
     simulator: str = "auto"
-
-
-def spans(numbers: list[int]) -> str:
-    """The inverse of reading ranges: [1, 2, 3, 8] gives "1-3, 8"."""
-    present = set(numbers)
-    firsts = sorted(number for number in present if number - 1 not in present)
-    lasts = sorted(number for number in present if number + 1 not in present)
-    return ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))

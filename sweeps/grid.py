@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, CustomCircuit, HeadSpec
 from qtlbench.heads.protocol import TRAINING_VERSION, TrainingSettings
-from qtlbench.sweeps.axes import GridBlock, spans
+from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.errors import SweepError
+from qtlbench.sweeps.wording import spans
 
 MAX_RUNS = 200_000
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from qtlbench.featurize.manifest import FeatureSet
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.protocol import Problem
-from qtlbench.sweeps.axes import spans
 from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.grid import Cell, Run
 from qtlbench.sweeps.machine import GIB
+from qtlbench.sweeps.wording import spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Trial:
 
     @property
     def label(self) -> str:
-        return f"{self.cell.label} seeds={spans([run.seed for run in self.runs]).replace(' ', '')}"
+        return f"{self.cell.label} seeds={spans(run.seed for run in self.runs).replace(' ', '')}"
 
 
 def problem_of(features: FeatureSet) -> Problem:
@@ -72,9 +72,3 @@ def finish_time(waiting: Iterable[float], cores: int, running: Sequence[float] =
     for seconds in waiting:
         heapq.heapreplace(free_at, free_at[0] + seconds)
     return max(free_at)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

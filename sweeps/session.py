@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qtlbench.featurize.console import say, waiting
 from qtlbench.sweeps import machine
-from qtlbench.sweeps.display import say, waiting
 from qtlbench.sweeps.launch import Launch, State
 from qtlbench.sweeps.machine import Node
 from qtlbench.sweeps.ray_setup import LOOPBACK, joined_cluster, own_cluster

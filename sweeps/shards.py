@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 
+from qtlbench.featurize.console import progress_bar
 from qtlbench.featurize.extract import Extraction, write_shard
 from qtlbench.sweeps.clusters.request import Needs
-from qtlbench.sweeps.display import progress_bar
 from qtlbench.sweeps.errors import SweepFailed
 from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.session import Session
@@ -29,7 +29,7 @@ def write_shards(extractions: Sequence[Extraction], session: Session) -> dict[st
     errors: dict[str, BaseException] = {}
     if not shards:
         return errors
-    with session.ray(len(shards)), progress_bar() as update:
+    with session.ray(len(shards)), progress_bar("Running the backbone") as update:
         import ray
 
         total, shared = len(shards), {key: ray.put(extraction) for key, extraction in distinct.items()}

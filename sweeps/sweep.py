@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from qtlbench.featurize.console import say, waiting
 from qtlbench.featurize.manifest import FeatureSet
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.protocol import Problem, TrainingSettings
 from qtlbench.heads.simulators import LIGHTNING, OURS
-from qtlbench.sweeps.display import counted, say, waiting
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
-from qtlbench.sweeps.plan import check_memory, duration, plan_trials, problem_of
+from qtlbench.sweeps.plan import check_memory, plan_trials, problem_of
 from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import Store, Survey
+from qtlbench.sweeps.wording import counted, roughly
 
 _FAILURES_SHOWN = 10
 
@@ -88,12 +89,12 @@ def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
     trials, started = [assignment.trial for assignment in assignments], time.monotonic()
     runs, seconds = sum(len(trial.runs) for trial in trials), sum(trial.seconds for trial in trials)
     work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
-    say(f"Training {work}: about {duration(seconds)} of one core.")
+    say(f"Training {work}: about {roughly(seconds)} of one core.")
     with session.ray(len(trials), max(trial.memory for trial in trials)):
         from qtlbench.sweeps.tuning import run_trials
 
         causes = run_trials(assignments, session)
-    elapsed, complete = duration(time.monotonic() - started), True
+    elapsed, complete = roughly(time.monotonic() - started), True
     for sweep in sweeps:
         missing = sweep.survey().missing
         failures = {run: causes[run.key] for run in missing if run.key in causes}

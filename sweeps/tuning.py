@@ -15,12 +15,13 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
-from qtlbench.sweeps.display import Update, progress_bar, say
+from qtlbench.featurize.console import Update, progress_bar, say
 from qtlbench.sweeps.errors import SweepFailed
 from qtlbench.sweeps.machine import Node
 from qtlbench.sweeps.pending import Assignment, Pending, reserve_memory
-from qtlbench.sweeps.plan import check_memory, duration
+from qtlbench.sweeps.plan import check_memory
 from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.wording import roughly
 from qtlbench.sweeps.worker import Outcome, Trainer
 
 RETRIES = 3  # a lost worker counts as a failure
@@ -132,7 +133,7 @@ class _Dispatcher(tune.Callback):
         runs = self.runs - sum(len(a.trial.runs) for a in rest) - len(self.failures)
         work = sum(a.trial.seconds * (1 - epoch / a.trial.cell.settings.epochs) for a, epoch in rest.items())
         failed = f", {len(self.failures)} failed" if self.failures else ""
-        description = f"{runs} of {self.runs} runs{failed}, about {duration(state.seconds_left)} left"
+        description = f"{runs} of {self.runs} runs{failed}, about {roughly(state.seconds_left)} left"
         if work >= self.work * (1 - 1e-9):
             description += ", once the workers have loaded and compiled"
         self.update(1 - work / self.work, description)
@@ -145,7 +146,11 @@ def run_trials(assignments: Sequence[Assignment], session: Session) -> dict[str,
         check_memory([a.trial for a in assignments], max(node.memory for node in nodes), "the largest node")
     reserved = reserve_memory(assignments, nodes or [Node(1, max(a.trial.memory for a in assignments))])
     pending = Pending([replace(a, launch=launch.folder, deadline=deadline) for a in reserved])
-    with progress_bar() as update, contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(_Overdue):
+    with (
+        progress_bar("Training") as update,
+        contextlib.redirect_stdout(io.StringIO()),  # Tune prints even at verbose=0
+        contextlib.suppress(_Overdue),
+    ):
         dispatcher = _Dispatcher(pending, session, update)
         tune.run(
             Trainer,

@@ -11,22 +11,27 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from ray import get_runtime_context, tune
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
+from qtlbench.featurize.atomic import atomically
 from qtlbench.featurize.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.protocol import FailedRun, Split, Splits
-from qtlbench.sweeps.files import is_disk_full
+from qtlbench.sweeps.errors import is_disk_full
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
 from qtlbench.sweeps.ray_setup import REAL_HOME
 from qtlbench.sweeps.store import Store
 
+if TYPE_CHECKING:
+    from qtlbench.heads.loop import Training
+
 _REPORT_SECONDS = 1.0
+_CHECKPOINT_SECONDS = 60
 
 
 class _OutOfTime(Exception):
@@ -91,34 +96,47 @@ def _train(assignment: Assignment, runs: list[Run]) -> Outcome:
     _load_libraries(assignment.trial.cell.spec.is_quantum)
     from qtlbench.heads.training import train
 
-    cell, label = assignment.trial.cell, assignment.trial.label
+    cell = assignment.trial.cell
     digest = hashlib.sha256("".join(run.key for run in runs).encode()).hexdigest()
     checkpoint = assignment.lock_file.with_name(f"{digest[:24]}.pt")
     splits = _splits(assignment.features)
     _compile_once(assignment)
-    started = reported = previous = time.time()
-
-    def log(line: str) -> None:
-        print(f"{label}: {line}", file=sys.stderr, flush=True)  # the stream that the dashboard opens on
-
-    def on_epoch(epoch: int) -> None:
-        nonlocal reported, previous
-        now = time.time()
-        if now - reported > _REPORT_SECONDS:
-            reported = now
-            log(f"epoch {epoch} of {cell.settings.epochs}")
-            with contextlib.suppress(OSError):
-                assignment.epoch_file.write_text(str(epoch))
-        if epoch < cell.settings.epochs and now + (now - previous) > assignment.deadline:
-            raise _OutOfTime
-        previous = now
-
-    log("started")
-    results = train(cell.spec, cell.settings, splits, [run.seed for run in runs], checkpoint, on_epoch)
+    watch, seeds = _Watch(assignment, checkpoint), [run.seed for run in runs]
+    watch.log("started")
+    results = train(cell.spec, cell.settings, splits, seeds, checkpoint, watch.on_epoch)
     failures = _keep(assignment.store, runs, results)
     checkpoint.unlink(missing_ok=True)
-    log(f"{len(runs) - len(failures)} of {len(runs)} runs stored")
-    return Outcome(failures, time.time() - started)
+    watch.log(f"{len(runs) - len(failures)} of {len(runs)} runs stored")
+    return Outcome(failures, time.time() - watch.started)
+
+
+class _Watch:
+    """Between epochs: reports, saves now and then, and stops before the deadline."""
+
+    def __init__(self, assignment: Assignment, checkpoint: Path) -> None:
+        self.assignment, self.checkpoint = assignment, checkpoint
+        self.started = self.reported = self.saved = self.last_epoch = time.time()
+
+    def log(self, line: str) -> None:
+        # To the stream that the dashboard opens on.
+        print(f"{self.assignment.trial.label}: {line}", file=sys.stderr, flush=True)
+
+    def on_epoch(self, training: "Training") -> None:
+        now, epoch, epochs = time.time(), len(training.history), training.settings.epochs
+        if now - self.reported > _REPORT_SECONDS:
+            self.reported = now
+            self.log(f"epoch {epoch} of {epochs}")
+            with contextlib.suppress(OSError):
+                self.assignment.epoch_file.write_text(str(epoch))
+        next_would_end = now + (now - self.last_epoch)
+        overdue = epoch < epochs and next_would_end > self.assignment.deadline
+        if overdue or now - self.saved > _CHECKPOINT_SECONDS:
+            with atomically(self.checkpoint, durable=True) as file:
+                training.save(file)
+            self.saved = time.time()
+        if overdue:
+            raise _OutOfTime
+        self.last_epoch = now
 
 
 @cache

@@ -8,9 +8,9 @@ from matplotlib.patches import Circle, Rectangle
 
 from qtlbench.analysis.figures.style import WIDTH, Plot, line_of
 from qtlbench.analysis.findings import Findings
-from qtlbench.analysis.formats import count
 from qtlbench.analysis.study import Variant
 from qtlbench.heads.circuits import Circuit, Cnot, Gate, describe
+from qtlbench.sweeps.wording import counted
 
 QUBITS, LAYERS = 4, 2  # enough to show the pattern
 INCHES = 0.34  # between two wires
@@ -96,7 +96,7 @@ def _drawing(findings: Findings, variant: Variant, name: str) -> Plot:
 
     caption = f"`{variant.head}`: {variant.spec.kind.summary}. Drawn at {QUBITS} qubits"
     return Plot(
-        f"circuit-{variant.head}", caption + (f" and {count(layers, 'layer')}." if layers else "."), figure
+        f"circuit-{variant.head}", caption + (f" and {counted(layers, 'layer')}." if layers else "."), figure
     )
 
 

@@ -16,9 +16,7 @@ import numpy as np
 from qtlbench.heads.circuits import Circuit, Cnot, Rotation
 from qtlbench.heads.kernels.lanes import REGISTER_BYTES
 
-TILE_GATES = (
-    3  # gates that pair different vectors: 2^3 vectors of the state and its adjoint fill 16 registers
-)
+TILE_GATES = 3  # gates that pair different vectors: 2^3 of the state and of its adjoint fill 16 registers
 LANE_GATES = 4  # gates that pair the lanes of one vector
 TILE = 2**TILE_GATES
 NO_ANGLE = -1

@@ -1,24 +1,16 @@
-"""Inside a job: what the scheduler granted, and the program of a worker job."""
+"""The program of a scheduler's worker job."""
 
 import contextlib
-import ipaddress
 import os
-import signal
-import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
-from qtlbench.sweeps.errors import SweepError
+from qtlbench.sweeps.clusters.grant import Grant, heed_warnings
 from qtlbench.sweeps.launch import BEAT_SECONDS, Launch
-from qtlbench.sweeps.machine import Node
 from qtlbench.sweeps.ray_setup import (
-    LOOPBACK,
     OBJECT_STORE_BYTES,
     end_processes,
     node_environment,
@@ -26,44 +18,6 @@ from qtlbench.sweeps.ray_setup import (
 )
 
 _HEAD_WAIT_SECONDS = 900  # a worker whose head stays in the queue gives its slots back
-
-
-@dataclass(frozen=True)
-class Grant:
-    launch: Launch
-    node: Node
-    seconds: int
-    interface: str
-
-    @classmethod
-    def read(cls, arguments: Sequence[str]) -> "Grant":
-        folder, cores, memory, seconds, interface = arguments
-        return cls(Launch(Path(folder)), Node(int(cores), int(memory)), int(seconds), interface)
-
-    @property
-    def deadline(self) -> float:
-        """Early enough to save and stop before the scheduler kills the job."""
-        margin = min(max(self.seconds / 10, 30), 300, self.seconds / 2)
-        return psutil.Process().create_time() + self.seconds - margin
-
-    def address(self) -> str:
-        """Where other nodes reach this one."""
-        networks = psutil.net_if_addrs()
-        names = [self.interface] if self.interface else networks
-        found = [a.address for name in names for a in networks.get(name, ()) if a.family == socket.AF_INET]
-        reachable = [address for address in found if not ipaddress.ip_address(address).is_loopback]
-        if self.interface and not found:
-            raise SweepError(f"This node has no address on {self.interface}. It has {', '.join(networks)}.")
-        with contextlib.suppress(OSError):
-            if (named := socket.gethostbyname(socket.gethostname())) in reachable:
-                return named
-        return next(iter(reachable), LOOPBACK)
-
-
-def heed_warnings(handler: Callable[..., None] = signal.default_int_handler) -> None:
-    """A scheduler sends one of these shortly before it kills a job."""
-    for warning in (signal.SIGTERM, signal.SIGUSR2):
-        signal.signal(warning, handler)
 
 
 def _head_is_gone(launch: Launch) -> bool:

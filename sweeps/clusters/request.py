@@ -37,9 +37,7 @@ def request_for(needs: Needs, profile: Profile, workers: int | None) -> Request:
     enough = math.ceil(sum(needs.seconds) / max(needs.seconds[0], _WORTH_A_CORE_SECONDS))
     cores = min(workers or enough, len(needs.seconds), profile.slots * profile.jobs)
     worker_jobs = math.ceil(cores / profile.slots) - 1
-    head_cores = (
-        cores - worker_jobs * profile.slots
-    )  # an array's jobs are all alike, so the head is the odd one
+    head_cores = cores - worker_jobs * profile.slots  # the odd ones, since an array's jobs are all alike
     alone = _TIME_MARGIN * finish_time(needs.seconds, head_cores) + _START_SECONDS
     return Request(
         head=_node(head_cores, HEAD_MEMORY, needs, profile),

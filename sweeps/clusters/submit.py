@@ -11,14 +11,14 @@ from pathlib import Path
 
 import jinja2
 
+from qtlbench.featurize.console import say
 from qtlbench.sweeps.clusters.profile import Profile
 from qtlbench.sweeps.clusters.request import Request
 from qtlbench.sweeps.clusters.schedulers import SCHEDULERS
-from qtlbench.sweeps.display import say
 from qtlbench.sweeps.errors import SweepError, SweepFailed
 from qtlbench.sweeps.launch import Launch, Order
 from qtlbench.sweeps.machine import HEAD_MEMORY, NODE_MEMORY
-from qtlbench.sweeps.plan import duration
+from qtlbench.sweeps.wording import roughly
 
 # Jobs inherit no variables. These say where code and caches are, and hold no secret.
 _PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONPATH", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "NUMBA_CACHE_DIR")
@@ -59,7 +59,7 @@ class Submission:
             raise
         after = f", after job {' and '.join(self.after)}" if self.after else ""
         say(f"Submitted the {order.title}{after}:")
-        say(f"  head job {head} (cores: {request.head.cores}, limit: {duration(request.seconds)})")
+        say(f"  head job {head} (cores: {request.head.cores}, limit: {roughly(request.seconds)})")
         if request.worker_jobs:
             try:
                 array = self._queue("workers.sh", self._script(head))

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from qtlbench.featurize.console import say, waiting
 from qtlbench.sweeps.clusters.schedulers import SCHEDULERS, QueuedJob
-from qtlbench.sweeps.display import say, waiting
 from qtlbench.sweeps.errors import SweepError, SweepFailed
 from qtlbench.sweeps.launch import BEAT_SECONDS, Launch, State, StudyId, launches
 
+UNEXPLAINED = "Its head job was killed or could not start. The same command continues the work."
 _ASK_EVERY = 10  # beats between questions to the scheduler, which all its users share
 
 
@@ -75,9 +76,6 @@ def follow(launch: Launch) -> int:
     if status:
         say(f"The {launch.order.stage} did not finish. {reason}", "red")
     return status
-
-
-UNEXPLAINED = "Its head job was killed or could not start. The same command continues the work."
 
 
 def _goes_on(launch: Launch, beat: int) -> bool:

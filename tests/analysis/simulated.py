@@ -90,7 +90,7 @@ def assemble(runs, rows, labels, classes=2, **fields):
         "train_counts": [100 + number for number in range(classes)],
         "features": 128,
         "provenance": {"data": "simulated", "backbone": "none", "revision": "0123abc"},
-        "settings_text": {"data": {"source": "simulated"}, "grid": [{"qubits": "2, 4"}]},
+        "document": {"data": {"source": "simulated"}, "grid": [{"qubits": "2, 4"}]},
     }
     specs = list(dict.fromkeys(run["spec"] for run in runs))
     return ReportInput(runs=table, test_labels=labels, specs=specs, **(defaults | fields))

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from qtlbench.analysis.datafiles import write_data_files
+from qtlbench.analysis.errors import ReportError
 from qtlbench.analysis.figures.circuits import columns
 from qtlbench.analysis.formats import OPTIMISTIC
 from qtlbench.analysis.opening import opening
 from qtlbench.analysis.page import write_page
 from qtlbench.analysis.report import write_report
-from qtlbench.analysis.settings import ReportError, ReportSettings
+from qtlbench.analysis.settings import ReportSettings
 from qtlbench.analysis.tables import tables
 from qtlbench.heads.catalogue import HEADS, CustomCircuit, HeadSpec
 from qtlbench.heads.circuits import ANSATZES, Cnot, describe

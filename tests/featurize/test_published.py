@@ -16,7 +16,7 @@ from qtlbench.featurize import builtin
 from qtlbench.featurize.downloads import fetch_folder
 from qtlbench.featurize.errors import FeatureError
 from qtlbench.featurize.extract import make_features, up_to_date
-from qtlbench.featurize.files import file_hash
+from qtlbench.featurize.fingerprints import file_hash
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 
 

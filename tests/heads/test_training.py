@@ -106,20 +106,22 @@ def test_angle_shift_and_reset_score():
 
 @pytest.mark.parametrize("optimizer", ["adamw", "fadam"])
 def test_a_stopped_run_resumes_to_identical_numbers(optimizer, tmp_path):
-    settings, checkpoint, epochs = (
-        SETTINGS.model_copy(update={"optimizer": optimizer}),
-        tmp_path / "state",
-        [],
-    )
+    settings = SETTINGS.model_copy(update={"optimizer": optimizer})
+    checkpoint, epochs = tmp_path / "state", []
 
-    def stop(epoch):
-        if epoch == 2:
+    def stop(training):
+        if len(training.history) == 2:
+            with checkpoint.open("wb") as file:
+                training.save(file)
             raise KeyboardInterrupt
+
+    def note(training):
+        epochs.append(len(training.history))
 
     checkpoint.write_bytes(b"cut short")
     with pytest.raises(KeyboardInterrupt):
         train(spec_of("ry"), settings, SPLITS, [0, 1], checkpoint, stop)
-    resumed = train(spec_of("ry"), settings, SPLITS, [0, 1], checkpoint, epochs.append)
+    resumed = train(spec_of("ry"), settings, SPLITS, [0, 1], checkpoint, note)
     assert epochs == [3]
     for run, undisturbed in zip(resumed, train(spec_of("ry"), settings, SPLITS, [0, 1]), strict=True):
         assert run.curves == undisturbed.curves

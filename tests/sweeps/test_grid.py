@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from qtlbench.heads.catalogue import CustomCircuit, HeadSpec
 from qtlbench.heads.protocol import TRAINING_VERSION, TrainingSettings
-from qtlbench.sweeps.axes import GridBlock, spans
+from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.grid import Cell, expand, possible_runs
+from qtlbench.sweeps.wording import spans
 
 THESIS = [TrainingSettings()]
 

@@ -1,0 +1,42 @@
+"""From errors to short messages and an exit status."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from qtlbench.analysis.errors import ReportError
+from qtlbench.featurize.console import say
+from qtlbench.featurize.errors import FeatureError
+from qtlbench.heads.errors import HeadError
+from qtlbench.pipeline.errors import StudyError
+from qtlbench.sweeps.errors import SweepError, SweepFailed, is_disk_full
+
+BAD_INPUT = (StudyError, FeatureError, HeadError, SweepError, ReportError)
+
+
+@dataclass
+class Result:
+    """The exit status so far, and what was said about it."""
+
+    status: int = 0
+    reason: str = ""
+
+    def fail(self, status: int, reason: str) -> None:
+        self.status, self.reason = max(self.status, status), f"{self.reason} {reason}".strip()
+
+    @contextlib.contextmanager
+    def watching(self, study: str | None = None) -> Iterator[None]:
+        """Turn an error that the user can mend into a message and a status."""
+        try:
+            yield
+        except (*BAD_INPUT, SweepFailed, OSError) as error:
+            message = f"{study}: {_explained(error)}" if study else _explained(error)
+            say(message, "red")
+            self.fail(2 if isinstance(error, BAD_INPUT) else 1, message)
+
+
+def _explained(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    cure = " Free some space, and repeat the command." if is_disk_full(error) else ""
+    return f"{error.strerror}{f': {error.filename}' if error.filename else ''}.{cure}"
