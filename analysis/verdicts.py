@@ -162,11 +162,12 @@ def _weigh(study: Study, question: Question, pairs: Pairs) -> list[_Evidence]:
         return [_Evidence(question, m, [], None, None, f"{question.control} {cause}") for m in METRICS]
     gaps = {metric: differences(study, question, metric, pairs) for metric in METRICS}
     collapsed = study.runs["collapsed"].to_numpy()
+    both_collapsed = collapsed[rows_at(question.variant, pairs)] & collapsed[rows_at(question.against, pairs)]
     obstacle = ""
     if np.abs(gaps[LOSS]).max() < ROUNDING:
         obstacle = "the two heads' scores are identical"
-    elif collapsed[rows_at(question.variant, pairs) + rows_at(question.against, pairs)].all():
-        obstacle = f"every run of {question.control}, and of the head beside it, collapsed"
+    elif both_collapsed.mean() > 0.5:  # two heads that have learnt nothing would pass for equivalent
+        obstacle = f"most runs of {question.control} collapsed, and so did the head's beside them"
     evidence = []
     for metric, gap in gaps.items():
         found = None if obstacle else estimate(gap, np.full(len(pairs), 1 / len(pairs)), pairs)

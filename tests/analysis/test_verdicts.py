@@ -114,6 +114,12 @@ def test_a_collapsed_control_gives_no_better(dead):
     assert any("try more epochs" in warning for warning in opening(findings).warnings) == widespread
 
 
+def test_heads_that_mostly_collapse_together_are_not_called_equivalent():
+    findings = findings_of(simulate(grid(HEADS, (1, 2, 3, 4)), 4000, collapses=lambda run: run["seed"] > 0))
+    assert {comparison.verdict for comparison in findings.primary} == {"not enough data"}
+    assert "most runs of classical collapsed" in opening(findings).reason
+
+
 def test_a_gain_that_holds_without_the_collapsed_width_is_credited():
     study = simulate(grid(HEADS, (1, 2)), 2000, gain=is_head("ry", 0.2), collapses=dead_classical([1]))
     assert pick(findings_of(study).primary).verdict == "better"
