@@ -165,7 +165,8 @@ def verdict_by_width(findings: Findings) -> Plot | None:
 
 def _series(axes: Axes, findings: Findings, comparisons: list[Comparison], side: int) -> dict[str, Any]:
     first = comparisons[0]
-    style = line_of(findings, first.question.against or first.question.variant) | {"linestyle": "none"}
+    style = line_of(findings, first.question.against or first.question.variant)
+    style["linestyle"] = "none"
     widths = np.array([comparison.question.qubits for comparison in comparisons], float)
     values = scale(first.metric) * np.array([comparison.difference for comparison in comparisons])
     reach = scale(first.metric) * np.array([c.interval.half_width if c.interval else 0 for c in comparisons])

@@ -6,7 +6,7 @@ import pytest
 from studies import SMALL, VECTORS
 
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.pipeline.stages import BAD_INPUT
+from qtlbench.pipeline.result import BAD_INPUT
 from qtlbench.pipeline.study import load_studies, load_study, presets
 from qtlbench.sweeps.grid import possible_runs
 
