@@ -1,4 +1,4 @@
-"""Writes dropout.parquet: balanced MRPC through TinyBERT, with its dropout on for the training rows.
+"""Writes data/dropout.parquet: balanced MRPC through TinyBERT, with its dropout on for the training rows.
 
 Mari's loop, which the thesis adapted, leaves the frozen backbone in training mode. Each training pair is
 here five times, with a new dropout mask each time, so six epochs take as many steps as the thesis's 30.
@@ -40,4 +40,4 @@ for split in SPLITS:
     ids = features.ids(split)
     copies = [with_dropout(ids).numpy() for _ in range(COPIES)] if split == "train" else [vectors]
     tables += [pl.DataFrame({"features": copy, "label": labels, "split": split}) for copy in copies]
-pl.concat(tables).write_parquet("dropout.parquet")
+pl.concat(tables).write_parquet(OUT / "dropout.parquet")
