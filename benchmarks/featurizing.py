@@ -7,7 +7,7 @@ from QTL_SOURCES or the Hub. sentence-transformers is in the `bench` extra.
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -15,9 +15,8 @@ import datasets
 import numpy as np
 import torch
 import transformers
-from rich.console import Console
-from rich.table import Table
 from sentence_transformers import SentenceTransformer
+from timing import print_table
 
 from qtlbench.featurize.backbones import fetch_backbone, load_encoder
 from qtlbench.featurize.builtin import read_built_in
@@ -94,26 +93,21 @@ def compare(model: str, texts: Texts, padded_rows: int) -> list[float]:
     return best
 
 
+def table_rows() -> Iterator[list[object]]:
+    sources = Path(folder) if (folder := os.environ.get("QTL_SOURCES")) else None
+    for name, model, rows, padded_rows in CASES:
+        with quiet_hub():
+            examples = read_built_in(name, sources, Path(gettempdir())).examples
+            texts = [example.content for example in random.Random(0).sample(examples, rows)]
+            speed, *others = compare(model, texts, padded_rows)
+        cells = (f"{other:,.1f} ({speed / other:.1f}x)" for other in others)
+        yield [name, "TinyBERT" if model == TINY_BERT else "BERT-base", rows, f"{speed:,.1f}", *cells]
+
+
 def main() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     torch.set_num_threads(1)
     datasets.disable_progress_bars()
-    sources = Path(folder) if (folder := os.environ.get("QTL_SOURCES")) else None
     headings = "data", "model", "rows", "qtlbench", "tutorial recipe", "sentence-transformers"
-    table = Table(*headings, title="Featurizing: rows a second on one thread (and how much faster we are)")
-    console = Console()
-    for name, model, rows, padded_rows in CASES:
-        with console.status(f"Featurizing {name} with {model}"), quiet_hub():
-            examples = read_built_in(name, sources, Path(gettempdir())).examples
-            texts = [example.content for example in random.Random(0).sample(examples, rows)]
-            speed, *others = compare(model, texts, padded_rows)
-        cells = (f"{other:,.1f} ({speed / other:.1f}x)" for other in others)
-        table.add_row(
-            name, "TinyBERT" if model == TINY_BERT else "BERT-base", str(rows), f"{speed:,.1f}", *cells
-        )
-    console.print(table)
-
-
-if __name__ == "__main__":
-    main()
+    print_table("Featurizing: rows a second (and how much faster we are)", headings, table_rows())

@@ -1,8 +1,9 @@
-"""`make bench`: every benchmark in one run, on one core. Prints the tables of docs/performance.md."""
+"""`make bench`: every benchmark in one run. Prints the tables of docs/performance.md."""
 
 import argparse
 from pathlib import Path
 
+import commands
 from timing import use_one_core
 
 PARTS = ("peers", "shapes", "peak", "steps", "grid", "features")
@@ -11,10 +12,12 @@ PARTS = ("peers", "shapes", "peak", "steps", "grid", "features")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="the Python of the peers' environment")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only", nargs="+", choices=["commands", *PARTS], default=["commands", *PARTS])
     parser.add_argument("--qubits", nargs="+", type=int, default=[4, 8, 12, 14, 16, 18])
     parser.add_argument("--plot", type=Path, help="save the comparison with the peers as this image")
     options = parser.parse_args()
+    if "commands" in options.only:
+        commands.main()
     use_one_core()
 
     import circuits
