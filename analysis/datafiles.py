@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 
+from qtlbench.analysis.csv_text import csv_text
 from qtlbench.analysis.findings import Findings
 from qtlbench.analysis.formats import OPTIMISTIC
 from qtlbench.analysis.parts import part_of
@@ -37,19 +38,8 @@ def write_data_files(findings: Findings, folder: Path) -> None:
             (folder / f"{name}.csv").write_text(csv_text(_with_caveat(table, study)), encoding="utf-8")
 
 
-def csv_text(table: pl.DataFrame) -> str:
-    return table.with_columns(_as_text(cs.string())).write_csv()
-
-
 def _with_caveat(table: pl.DataFrame, study: Study) -> pl.DataFrame:
     return table.with_columns(optimistic=pl.lit(OPTIMISTIC)) if study.given.optimistic else table
-
-
-def _as_text(column: pl.Expr) -> pl.Expr:
-    """An apostrophe keeps a spreadsheet from reading a name as a formula. A class called -1 is none."""
-    is_number = column.str.contains(r"^[+-]?\d+(\.\d+)?$")
-    guarded = column.str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}")
-    return pl.when(is_number).then(column).otherwise(guarded)
 
 
 def _tables(findings: Findings) -> dict[str, list[Row]]:

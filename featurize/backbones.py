@@ -1,6 +1,5 @@
 """Finds a backbone's files and pins their revision. Loads no torch, so a login node can do it."""
 
-import gc
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,19 +73,13 @@ def load_encoder(backbone: Backbone) -> Encoder:
         from qtlbench.featurize.vectors import Unchanged
 
         return Unchanged()
-    collecting = gc.isenabled()
-    gc.disable()  # a quarter of the time to import torch and transformers goes on collecting nothing
-    try:
-        if backbone.inputs == "image":
-            from qtlbench.featurize.image_encoder import load_image_encoder
+    if backbone.inputs == "image":
+        from qtlbench.featurize.image_encoder import load_image_encoder
 
-            return load_image_encoder(backbone.folder, backbone.settings)
-        from qtlbench.featurize.text_encoder import TextEncoder
+        return load_image_encoder(backbone.folder, backbone.settings)
+    from qtlbench.featurize.text_encoder import TextEncoder
 
-        return TextEncoder(backbone.folder, backbone.settings)
-    finally:
-        if collecting:
-            gc.enable()
+    return TextEncoder(backbone.folder, backbone.settings)
 
 
 def _check_fit(settings: BackboneSettings, inputs: str) -> None:

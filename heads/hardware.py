@@ -1,4 +1,4 @@
-"""A trained head as hardware would meet it: finite shots, depolarising noise and OpenQASM."""
+"""A trained head as hardware would meet it: finite shots and depolarising noise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,19 +8,18 @@ import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
 
-from qtlbench.heads.circuits import ANSATZES, describe
+from qtlbench.heads.circuits import ANSATZES
 from qtlbench.heads.costs import require_memory
-from qtlbench.heads.custom import blamed, user_gates
 from qtlbench.heads.errors import HeadError, unknown
+from qtlbench.heads.export import elementary, gates_of
 from qtlbench.heads.models import Head, circuit_outputs, encode
 from qtlbench.heads.scores import Scores, score
 from qtlbench.heads.simulators import LIGHTNING, MAX_STATE_QUBITS, installed_devices, working_bytes
-from qtlbench.heads.tapes import measurements, operations, unit_state
+from qtlbench.heads.tapes import measurements
 
 MIXED = "default.mixed"
 MAX_MIXED_QUBITS = 10
 MAX_SHOTS = 10**7
-_QASM_GATES = {"Hadamard", "PauliX", "PauliY", "PauliZ", "S", "T", "RX", "RY", "RZ", "CNOT", "CZ"}
 _BROADCAST_VALUES = 2**18  # amplitudes of all the examples in one tape
 
 
@@ -79,7 +78,7 @@ def device_outputs(
     outputs = []
     for first in range(0, len(vectors), together):
         rows = vectors[first : first + together]
-        gates = _gates(head, rows if len(rows) > 1 else rows[0])
+        gates = gates_of(head, rows if len(rows) > 1 else rows[0])
         if conditions.noise:
             gates = _with_noise(gates, conditions.noise)
         tape = QuantumScript(gates, measurements(head.spec.qubits), shots=conditions.shots)
@@ -90,12 +89,6 @@ def device_outputs(
         outputs.append(np.reshape(result, (head.spec.qubits, -1)).T)
         advance(len(rows))
     return np.concatenate(outputs).astype(np.float32)
-
-
-def openqasm(head: Head, vector: np.ndarray) -> str:
-    """OpenQASM 2.0 for one example. q[i] is wire i, and is measured into c[i]."""
-    gates = _elementary(_gates(head, vector))
-    return qml.to_openqasm(QuantumScript(gates), wires=qml.wires.Wires(range(head.spec.qubits)))
 
 
 def _open(qubits: int, conditions: Conditions) -> qml.devices.Device:
@@ -121,32 +114,10 @@ def _open(qubits: int, conditions: Conditions) -> qml.devices.Device:
     return qml.device(name, wires=qubits, seed=conditions.seed)
 
 
-@torch.no_grad()
-def _gates(head: Head, vectors: np.ndarray) -> list:
-    """The operations for one example, or broadcast over several."""
-    spec = head.spec
-    inputs = encode(spec, list(head.layers), torch.from_numpy(vectors)).double()
-    angles = {name: value.double() for name, value in head.angles.items()}
-    if spec.custom:
-        with blamed(spec.custom):
-            tape = qml.tape.make_qscript(user_gates(spec.custom))(inputs, **angles)
-        return qml.transforms.convert_to_numpy_parameters(tape)[0][0].operations
-    circuit = describe(str(spec.kind.circuit), spec.qubits, spec.depth)
-    weights = angles["weights"].flatten().tolist()
-    if circuit.start == "amplitudes":
-        return operations(circuit, weights, np.apply_along_axis(unit_state, -1, inputs.numpy(), spec.qubits))
-    return operations(circuit, [*inputs.numpy().T, *weights])
-
-
-def _elementary(gates: list) -> list:
-    [tape], _ = qml.transforms.decompose(QuantumScript(gates), gate_set=_QASM_GATES | {"GlobalPhase"})
-    return [gate for gate in tape.operations if gate.name != "GlobalPhase"]
-
-
 def _with_noise(gates: list, noise: float) -> list:
     """A prepared state is taken as exact: its 2^qubits gates would depend on the compiler."""
     prepared = int(bool(gates) and isinstance(gates[0], qml.operation.StatePrepBase))
     noisy = gates[:prepared]
-    for gate in _elementary(gates[prepared:]):
+    for gate in elementary(gates[prepared:]):
         noisy += [gate, *(qml.DepolarizingChannel(noise, wire) for wire in gate.wires)]
     return noisy

@@ -1,5 +1,7 @@
 """The `qtl` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -110,6 +112,7 @@ def new(
     """Look at your data, and write a commented study file for it."""
     import shlex
 
+    from qtlbench.featurize.console import waiting
     from qtlbench.featurize.draft import draft_study
     from qtlbench.pipeline.errors import StudyError
 
@@ -118,7 +121,9 @@ def new(
         raise StudyError(f"A study file's name ends in .toml, and {target} does not.")
     if target.exists():
         raise StudyError(f"{target} exists. Name another file with --to, or remove it.")
-    target.write_text(draft_study(path, target.absolute().parent), encoding="utf-8")
+    with waiting(f"Reading {path}"):
+        draft = draft_study(path, target.absolute().parent)
+    target.write_text(draft, encoding="utf-8")
     print(f"Wrote {target}. Read it through, then: qtl run {shlex.quote(str(target))}")
 
 
@@ -127,6 +132,10 @@ for _command in (predict, evaluate, export):
 
 
 def main() -> None:
+    # Libraries make a million objects and free none. Searching those for garbage, as they load and again
+    # at the exit, takes a third of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` tidies up as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # batch nodes often have an ASCII locale

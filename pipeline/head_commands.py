@@ -66,10 +66,12 @@ def predict(
 
     import polars as pl
 
-    from qtlbench.analysis.datafiles import csv_text
+    from qtlbench.analysis.csv_text import csv_text
+    from qtlbench.featurize.console import waiting
 
     ids, vectors = examples.read(trained)
-    probabilities, names = trained.head.probabilities(vectors), trained.features.classes
+    with waiting("Predicting"):
+        probabilities, names = trained.head.probabilities(vectors), trained.features.classes
     table = {"id": ids, "prediction": [names[index] for index in probabilities.argmax(axis=1)]}
     columns = {f"p({name})": column for name, column in zip(names, probabilities.T, strict=True)}
     _write(csv_text(pl.DataFrame(table | columns)), to)
@@ -99,12 +101,13 @@ def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: St
 
     from qtlbench.analysis.formats import OPTIMISTIC
     from qtlbench.featurize.console import progress
-    from qtlbench.heads.hardware import Conditions, compare
 
     vectors, labels = trained.features.read("test")
     rows = np.sort(np.random.default_rng(0).permutation(len(labels))[: rehearsal.limit])
-    conditions = Conditions(rehearsal.device, rehearsal.shots, rehearsal.noise, rehearsal.shot_seed)
     with progress("Evaluating", len(rows)) as advance:
+        from qtlbench.heads.hardware import Conditions, compare
+
+        conditions = Conditions(rehearsal.device, rehearsal.shots, rehearsal.noise, rehearsal.shot_seed)
         exact, found, error = compare(trained.head, vectors[rows], labels[rows], conditions, advance)
     print(f"{len(rows):,} test examples; {conditions.describe(trained.head)}")
     print(f"{'':10}{'loss':>10}{'accuracy':>10}{'F1':>10}")
@@ -131,12 +134,17 @@ def export(
     _check_target(to)
     trained = _find(study, options, choice, needs_circuit=True)
 
-    from qtlbench.heads.hardware import openqasm
-
     _, vectors = examples.read(trained)
     if example >= len(vectors):
         raise StudyError(f"--example goes from 0 to {len(vectors) - 1} here, not {example}.")
-    _write(openqasm(trained.head, vectors[example]), to)
+
+    from qtlbench.featurize.console import waiting
+
+    with waiting("Writing the circuit"):
+        from qtlbench.heads.export import openqasm
+
+        program = openqasm(trained.head, vectors[example])
+    _write(program, to)
 
 
 def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool = False) -> "Trained":

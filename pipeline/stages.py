@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qtlbench.featurize.console import say
+from qtlbench.analysis.settings import ReportInput
+from qtlbench.featurize.console import say, waiting
 from qtlbench.heads.protocol import Problem
 from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.result import Result
@@ -122,11 +123,12 @@ def _report(study: Study) -> None:
             + opened.forgotten_options()
         )
 
-    from qtlbench.analysis.report import write_report
-    from qtlbench.analysis.settings import ReportInput
+    with waiting("Reading the runs"):
+        from qtlbench.analysis.report import write_report
 
+        runs = read_runs(opened.store, survey.stored)
     content = ReportInput(
-        runs=read_runs(opened.store, survey.stored),
+        runs=runs,
         name=study.name,
         command=study.options.command("run", study.typed),
         classes=features.classes,

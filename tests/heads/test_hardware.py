@@ -6,7 +6,8 @@ from qiskit.quantum_info import SparsePauliOp, Statevector
 
 from qtlbench.heads import HeadError
 from qtlbench.heads.catalogue import CustomCircuit, HeadSpec
-from qtlbench.heads.hardware import Conditions, compare, device_outputs, openqasm
+from qtlbench.heads.export import openqasm
+from qtlbench.heads.hardware import Conditions, compare, device_outputs
 from qtlbench.heads.models import seeded_head
 
 VECTORS = 2 * np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
