@@ -30,11 +30,14 @@ help:
 # What the environment was installed from.
 recipe = { pwd; cat pyproject.toml constraints.txt; }
 
+# pip is silent for minutes while it unpacks, so dots show that it is at work.
 environment:
 	@$(recipe) | cmp -s - $(venv)/.installed || { \
-		echo "Installing into "$(venv)"; this takes a few minutes." && \
+		printf 'Installing about 8 GB into %s, which takes a few minutes ' $(venv); \
+		while kill -0 $$$$ 2>/dev/null; do printf .; sleep 2; done & \
+		trap "kill $$!; echo" EXIT; \
 		$(PYTHON) -m venv $(venv) && \
-		$(venv)/bin/pip install -c constraints.txt -e '.[dev]' && \
+		$(venv)/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]' && \
 		$(recipe) > $(venv)/.installed; }
 
 demo: environment
