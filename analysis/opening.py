@@ -130,15 +130,28 @@ def _power(judged: list[Comparison]) -> list[str]:
         if detectable:
             least, most = amount(min(detectable), metric), amount(max(detectable), metric)
             if metric == ACCURACY and max(detectable) >= 1:
-                sizes.append(f"{least} at best" if min(detectable) < 1 else "no difference of accuracy")
+                sizes.append(f"{least} at best" if min(detectable) < 1 else "none in accuracy")
             else:
                 sizes.append(most if least == most else f"{least.split()[0]} to {most}")
     if not sizes:
         return []
     ((cure, _),) = Counter(comparison.would_help for comparison in open_ones).most_common(1)
     return [
-        f"Where it is inconclusive, the study could have detected {', and '.join(sizes)}; "
-        f"{cure} would help most."
+        "Where it is inconclusive, the smallest difference that the study could have detected is "
+        f"{', and '.join(sizes)}; {cure} would help most."
+    ]
+
+
+def _linear_is_ahead(findings: Findings) -> list[str]:
+    """`linear` is no control, but beating the controls means little where it beats every circuit."""
+    accuracy = {group.variant: group.mean[ACCURACY.column] or 0.0 for group in findings.chosen}
+    linear = max((value for variant, value in accuracy.items() if variant.head == "linear"), default=0.0)
+    quantum = max(value for variant, value in accuracy.items() if variant.spec.is_quantum)
+    if linear - quantum <= findings.study.margin(ACCURACY):
+        return []
+    return [
+        f"`linear`, with no hidden layer, averages {amount(linear - quantum, ACCURACY)} more than any "
+        "quantum head at its best width on validation."
     ]
 
 
@@ -163,7 +176,7 @@ def _wins_by_width(findings: Findings) -> list[str]:
 
 def _caveats(findings: Findings) -> list[str]:
     study, primary = findings.study, findings.primary
-    caveats = _wins_by_width(findings)
+    caveats = _linear_is_ahead(findings) + _wins_by_width(findings)
     if larger := [c.question.variant for c in primary if c.larger_input]:
         caveats.append(
             f"The input layer of {names(study, larger)} is larger than the controls', so a gain there "

@@ -44,6 +44,7 @@ STYLE: dict[Any, Any] = {
     "xtick.major.size": 2.5,
     "ytick.major.size": 2.5,
     "lines.linewidth": 1.2,
+    "lines.solid_capstyle": "butt",  # or a bar would reach past the end of its interval
     "lines.markersize": 3.5,
     "legend.frameon": False,
     "legend.fontsize": 7.5,

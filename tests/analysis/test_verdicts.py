@@ -120,6 +120,12 @@ def test_heads_that_mostly_collapse_together_are_not_called_equivalent():
     assert "most runs of classical collapsed" in opening(findings).reason
 
 
+@pytest.mark.parametrize(("gain", "said"), [(0.3, True), (0, False)])
+def test_a_linear_head_ahead_of_every_circuit_is_named(gain, said):
+    findings = findings_of(simulate(grid(("linear", *HEADS)), 2000, gain=is_head("linear", gain)))
+    assert any("`linear`" in caveat for caveat in opening(findings).caveats) == said
+
+
 def test_a_gain_that_holds_without_the_collapsed_width_is_credited():
     study = simulate(grid(HEADS, (1, 2)), 2000, gain=is_head("ry", 0.2), collapses=dead_classical([1]))
     assert pick(findings_of(study).primary).verdict == "better"
