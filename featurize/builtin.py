@@ -183,5 +183,5 @@ def _digits(folder: Path) -> Corpus:
         image = b"P5 8 8 255\n" + (pixels * 255 // 16).astype("uint8").tobytes()
         if not path.is_file() or path.read_bytes() != image:
             write_atomically(path, image)
-        examples.append(Example(str(number), path, str(label), None, f"digit {number}"))
+        examples.append(Example(str(number), path, str(label), None, f"image {number}"))
     return Corpus(examples, "image")

@@ -15,6 +15,7 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+from rich.table import Column
 
 Advance = Callable[[int], None]  # told how many more units of work are done
 Update = Callable[[float, str], None]  # told the fraction done, and a description
@@ -78,7 +79,7 @@ def _shown(doing: str, *columns: ProgressColumn) -> Iterator[Callable[..., None]
     display = Progress(
         SpinnerColumn(),
         TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
+        TextColumn("{task.description}", markup=False, table_column=Column()),  # wraps, and spares the rest
         *columns,
         console=_stderr,
         transient=True,

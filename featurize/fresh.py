@@ -64,8 +64,6 @@ def _from_texts(features: FeatureSet, texts: Sequence[str]) -> dict[str, Content
 
 
 def _from_path(features: FeatureSet, path: Path) -> dict[str, Content]:
-    if not path.exists():
-        raise FeatureError(f"There is no file or folder {path}.")
     if features.inputs == "image":
         if not path.is_dir():
             return {printable_name(Path(path.name)): path}

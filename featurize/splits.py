@@ -161,7 +161,7 @@ def _carve(dealt: Dealt, split: str, wanted: list[float], seed: int) -> None:
         moved.update(group[0].identity for group in chosen or [min(groups, key=len)])
     dealt.rows[split] = [row for row in dealt.rows["train"] if row.identity in moved]
     dealt.rows["train"] = [row for row in dealt.rows["train"] if row.identity not in moved]
-    dealt.notes.append(f"The {split} split is carved from the training rows, stratified, with seed {seed}.")
+    dealt.notes.append(f"The {split} split is carved from the training rows (stratified, seed {seed}).")
 
 
 def _keep(dealt: Dealt, split: str, quotas: list[int], purpose: str, seed: int) -> int:

@@ -23,6 +23,23 @@ app = typer.Typer(
 )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"qtlbench {version('qtlbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", metavar="", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
 def _stages(wanted: list[str], names: list[str], options: StudyOptions, where: ClusterOptions) -> None:
     from qtlbench.pipeline.dispatch import carry_out
     from qtlbench.pipeline.study import load_studies
@@ -116,6 +133,8 @@ def new(
     from qtlbench.featurize.draft import draft_study
     from qtlbench.pipeline.errors import StudyError
 
+    if not path.exists():
+        raise StudyError(f"There is no file or folder {path}.")
     target = to or Path(f"{path.resolve().stem}.toml")
     if target.suffix.lower() != ".toml":
         raise StudyError(f"A study file's name ends in .toml, and {target} does not.")

@@ -33,7 +33,7 @@ class Examples:
     path: Annotated[
         Path | None,
         Argument(
-            metavar="[INPUT]", help="A table, a file of lines or vectors, an image, or a folder of images."
+            metavar="INPUT", help="A table, a file of lines or vectors, an image, or a folder of images."
         ),
     ] = None
     text: Annotated[
@@ -44,6 +44,8 @@ class Examples:
     def check(self) -> None:
         if sum(map(bool, (self.path, self.text, self.split))) > 1:
             raise StudyError("Give one of INPUT, --text and --split.")
+        if self.path and not self.path.exists():
+            raise StudyError(f"There is no file or folder {self.path}. A text itself goes after --text.")
 
     def read(self, trained: "Trained") -> tuple[list[str], "np.ndarray"]:
         """Ids and vectors; of the test split if nothing else is named."""
@@ -170,5 +172,6 @@ def _check_target(to: Path | None) -> None:
 def _write(text: str, to: Path | None) -> None:
     if to:
         to.write_text(text, encoding="utf-8")
+        print(f"Wrote {to}.")
     else:
         sys.stdout.write(text)

@@ -51,6 +51,8 @@ class Chain:
         if trials := [assignment.trial for assignment in missing_work(sweeps)]:
             needs = Needs([trial.seconds for trial in trials], [trial.memory for trial in trials])
             self._submit("sweep", ready, needs, {WORK: pickle.dumps(ready)})
+        elif ready:
+            say("There is nothing to train, so the sweep needs no job.")
         return ready
 
     def report(self, studies: Sequence[Study]) -> list[Study]:
@@ -84,6 +86,7 @@ class Chain:
                 if (study.data, study.backbone) in expected:
                     return study.foreseen_sweep(expected[study.data, study.backbone])
             if self.where.dry_run:
+                say(f"{study.name}: its features are still to be made, so its sizes are foreseen.")
                 return study.foreseen_sweep()
             raise
 

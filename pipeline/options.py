@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 _STUDY_HELP = "A preset's name (see `qtl list`) or a TOML file."
 StudyName = Annotated[str, Argument(metavar="STUDY", help=_STUDY_HELP, show_default=False)]
-StudyNames = Annotated[list[str], Argument(metavar="STUDY...", help=_STUDY_HELP, show_default=False)]
+StudyNames = Annotated[list[str], Argument(metavar="STUDY", help=_STUDY_HELP, show_default=False)]
 
 
 def _option(help: str, metavar: str, *names: str, panel: str = "The study", **more: Any) -> Any:

@@ -1,5 +1,6 @@
 """Loading a study: a preset or a TOML file, checked in full before any work."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -103,9 +104,8 @@ def _locate(typed: str) -> Path:
     if path.is_file() and path.suffix.lower() == ".toml":
         return path.absolute()
     if path.exists():
-        raise StudyError(
-            f"{typed} is not a .toml study file. If it is your data, `qtl new {typed}` writes one."
-        )
+        command = shlex.join(["qtl", "new", typed])
+        raise StudyError(f"{typed} is not a .toml study file. If it is your data, `{command}` writes one.")
     if path.suffix or len(path.parts) > 1:
         raise StudyError(f"There is no study file {typed}.")
     raise StudyError(unknown("study", typed, [*presets(), *(file.name for file in Path().glob("*.toml"))]))

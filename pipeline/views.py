@@ -14,7 +14,7 @@ from qtlbench.pipeline.study import Study, presets
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.clusters.profile import LOCAL, profiles
 from qtlbench.sweeps.machine import GIB
-from qtlbench.sweeps.plan import Trial, finish_time, plan_trials
+from qtlbench.sweeps.plan import START_SECONDS, Trial, finish_time, plan_trials
 from qtlbench.sweeps.wording import counted, roughly, spans
 
 
@@ -66,7 +66,7 @@ def print_plan(study: Study, workers: int | None) -> None:
         lines.append(f"That is more than this machine has for it ({machine.memory_limit() / GIB:,.1f} GiB).")
     survey, cores = sweep.survey(), workers or machine.cores()
     left = finish_time([trial.seconds for trial in plan_trials(survey.missing, sweep.problem)], cores)
-    rest = f"; the rest take about {roughly(left)} on {cores} cores" if survey.missing else ""
+    rest = f"; the rest take about {roughly(START_SECONDS + left)} on {cores} cores" if survey.missing else ""
     stdout.print(*lines, f"{len(survey.stored):,} runs are stored{rest}.", sep="\n", soft_wrap=True)
 
 

@@ -14,7 +14,7 @@ from qtlbench.sweeps.plan import Trial, finish_time
 from qtlbench.sweeps.store import Store
 
 OWN_ACTOR_SECONDS = 120  # beside a trial this long, an actor's start costs little
-_PRIOR_SECONDS = 20  # the weight of the estimates against the first measurements
+_PRIOR_SECONDS = 3  # the weight of the estimates against the first measurements
 _TRIAL_OVERHEAD_SECONDS = 0.05
 _STEP = GIB // 4
 

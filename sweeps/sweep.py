@@ -14,7 +14,7 @@ from qtlbench.heads.protocol import Problem, TrainingSettings
 from qtlbench.heads.simulators import LIGHTNING, OURS
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
-from qtlbench.sweeps.plan import check_memory, plan_trials, problem_of
+from qtlbench.sweeps.plan import START_SECONDS, check_memory, plan_trials, problem_of
 from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import Store, Survey
 from qtlbench.sweeps.wording import counted, roughly
@@ -89,7 +89,7 @@ def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
     trials, started = [assignment.trial for assignment in assignments], time.monotonic()
     runs, seconds = sum(len(trial.runs) for trial in trials), sum(trial.seconds for trial in trials)
     work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
-    say(f"Training {work}: about {roughly(seconds)} of one core.")
+    say(f"Training {work}: about {roughly(seconds)} of one core, after some {START_SECONDS} s to start.")
     with session.ray(len(trials), max(trial.memory for trial in trials)):
         from qtlbench.sweeps.tuning import run_trials
 

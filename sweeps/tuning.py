@@ -135,7 +135,7 @@ class _Dispatcher(tune.Callback):
         failed = f", {len(self.failures)} failed" if self.failures else ""
         description = f"{runs} of {self.runs} runs{failed}, about {roughly(state.seconds_left)} left"
         if work >= self.work * (1 - 1e-9):
-            description += ", once the workers have loaded and compiled"
+            description = "The workers are loading and compiling"
         self.update(1 - work / self.work, description)
 
 

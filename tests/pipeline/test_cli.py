@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import polars as pl
 import pytest
@@ -45,6 +46,10 @@ def test_help_loads_next_to_nothing():
     done = subprocess.run([sys.executable, "-X", "importtime", QTL, "--help"], capture_output=True, text=True)
     assert "sweep" in done.stdout
     assert not re.search(r"\| +(numpy|pydantic|polars)$", done.stderr, re.MULTILINE)
+
+
+def test_the_version_is_the_packages():
+    assert qtl("--version").stdout == f"qtlbench {version('qtlbench')}\n"
 
 
 def test_list_names_the_presets_heads_and_clusters():
