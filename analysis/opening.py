@@ -58,7 +58,7 @@ def _answer(findings: Findings) -> tuple[str, str]:
         return "Not enough data.", "No head that has a control, such as `ry`, has a stored run."
     if not any(comparison.interval for comparison in primary):
         causes = dict.fromkeys(comparison.obstacle for comparison in primary)
-        return "Not enough data.", f"No comparison can be made: {listing(causes)}."
+        return "Not enough data.", f"No comparison can be made: {'; '.join(causes)}."
 
     verdicts: dict[tuple[Variant, Metric], set[str]] = defaultdict(set)
     for comparison in primary:

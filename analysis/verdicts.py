@@ -167,7 +167,7 @@ def _weigh(study: Study, question: Question, pairs: Pairs) -> list[_Evidence]:
     if np.abs(gaps[LOSS]).max() < ROUNDING:
         obstacle = "the two heads' scores are identical"
     elif both_collapsed.mean() > 0.5:  # two heads that have learnt nothing would pass for equivalent
-        obstacle = f"most runs of {question.control} collapsed, and so did the head's beside them"
+        obstacle = f"the head and {question.control} both collapsed in most runs"
     evidence = []
     for metric, gap in gaps.items():
         found = None if obstacle else estimate(gap, np.full(len(pairs), 1 / len(pairs)), pairs)

@@ -117,7 +117,7 @@ def test_a_collapsed_control_gives_no_better(dead):
 def test_heads_that_mostly_collapse_together_are_not_called_equivalent():
     findings = findings_of(simulate(grid(HEADS, (1, 2, 3, 4)), 4000, collapses=lambda run: run["seed"] > 0))
     assert {comparison.verdict for comparison in findings.primary} == {"not enough data"}
-    assert "most runs of classical collapsed" in opening(findings).reason
+    assert "classical both collapsed in most runs" in opening(findings).reason
 
 
 @pytest.mark.parametrize(("gain", "said"), [(0.3, True), (0, False)])
