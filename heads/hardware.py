@@ -20,26 +20,31 @@ from qtlbench.heads.tapes import measurements
 MIXED = "default.mixed"
 MAX_MIXED_QUBITS = 10
 MAX_SHOTS = 10**7
-_BROADCAST_VALUES = 2**18  # amplitudes of all the examples in one tape
+_BROADCAST_VALUES = 2**18  # amplitudes, or shots, of all the examples in one tape
+_BROADCAST_QUBITS = 12
 
 
 @dataclass(frozen=True)
 class Conditions:
-    device: str | None = None  # by default lightning.qubit, or default.mixed with noise
+    device: str | None = None  # None: the fastest that fits
     shots: int | None = None  # None: exact expectations
     noise: float | None = None  # the probability of a Pauli error on each wire of each gate
     seed: int = 0
 
-    @property
-    def device_name(self) -> str:
-        return self.device or (MIXED if self.noise else LIGHTNING)
+    def device_for(self, head: Head) -> str:
+        if self.device or self.noise:
+            return self.device or MIXED
+        # default.qubit takes many examples in one tape, which pays while PennyLane's overhead is the cost.
+        return (
+            "default.qubit" if head.spec.qubits <= _BROADCAST_QUBITS and not head.spec.custom else LIGHTNING
+        )
 
     @property
     def is_exact(self) -> bool:
         return self.device is None and self.shots is None and self.noise in (None, 0)
 
     def describe(self, head: Head) -> str:
-        device = head.simulator if self.is_exact else self.device_name
+        device = head.simulator if self.is_exact else self.device_for(head)
         shots = f"{self.shots:,} shots" if self.shots else "no shots"
         return f"{device}, {shots}, {f'noise {self.noise:g}' if self.noise else 'no noise'}"
 
@@ -71,10 +76,11 @@ def device_outputs(
     head: Head, vectors: np.ndarray, conditions: Conditions, advance: Callable[[int], None]
 ) -> np.ndarray:
     """(examples, features) to <Z> (examples, qubits). `advance` is told how many more are done."""
-    device = _open(head.spec.qubits, conditions)
-    state = (4 if conditions.device_name == MIXED else 2) ** head.spec.qubits
-    broadcasts = device.name.startswith("default.") and not head.spec.custom
-    together = max(_BROADCAST_VALUES // state, 1) if broadcasts else 1
+    name = conditions.device_for(head)
+    device = _open(name, head.spec.qubits, conditions)
+    state = (4 if name == MIXED else 2) ** head.spec.qubits
+    broadcasts = name.startswith("default.") and not head.spec.custom
+    together = max(_BROADCAST_VALUES // max(state, conditions.shots or 0), 1) if broadcasts else 1
     outputs = []
     for first in range(0, len(vectors), together):
         rows = vectors[first : first + together]
@@ -85,14 +91,13 @@ def device_outputs(
         try:
             result = qml.execute([tape], device, diff_method=None)[0]
         except qml.exceptions.DeviceError as error:
-            raise HeadError(f"{conditions.device_name} cannot run this circuit: {error}") from error
+            raise HeadError(f"{name} cannot run this circuit: {error}") from error
         outputs.append(np.reshape(result, (head.spec.qubits, -1)).T)
         advance(len(rows))
     return np.concatenate(outputs).astype(np.float32)
 
 
-def _open(qubits: int, conditions: Conditions) -> qml.devices.Device:
-    name = conditions.device_name
+def _open(name: str, qubits: int, conditions: Conditions) -> qml.devices.Device:
     if name not in installed_devices():
         raise HeadError(unknown("PennyLane device", name, installed_devices()))
     if conditions.noise is not None and not 0 <= conditions.noise <= 1:

@@ -86,7 +86,7 @@ class Rehearsal:
         float | None, Option(metavar="P", help="Depolarising noise after each gate, on default.mixed.")
     ] = None
     device: Annotated[
-        str | None, Option(metavar="NAME", help="A PennyLane device; lightning.qubit by default.")
+        str | None, Option(metavar="NAME", help="A PennyLane device; by default the fastest.")
     ] = None
     shot_seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the shots.")] = 0
     limit: Annotated[

@@ -13,7 +13,7 @@ from qtlbench.sweeps.grid import Cell, Run
 from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.wording import spans
 
-START_SECONDS = 15  # of Ray and its workers on one machine, once the kernels are compiled
+START_SECONDS = 20  # of Ray and its workers on one machine, once the kernels are compiled
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -80,6 +82,14 @@ def test_shots_are_seeded_and_their_error_is_binomial(device):
         on_device(head, VECTORS[:4], device=device, shots=64, seed=seed) for seed in (1, 1, 2)
     )
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_many_shots_take_no_more_memory_for_more_examples():
+    tracemalloc.start()
+    on_device(head_of("ry"), VECTORS[:20], shots=2**18)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50 * 10**6
 
 
 @pytest.mark.parametrize(
