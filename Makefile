@@ -37,7 +37,7 @@ environment:
 		while kill -0 $$$$ 2>/dev/null; do printf .; sleep 2; done & \
 		trap "kill $$!; echo" EXIT; \
 		$(PYTHON) -m venv $(venv) && \
-		$(venv)/bin/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]' && \
+		$(venv)/bin/pip install -qq --disable-pip-version-check -c constraints.txt -e '.[dev]' && \
 		$(recipe) > $(venv)/.installed; }
 
 demo: environment
