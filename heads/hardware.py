@@ -35,9 +35,8 @@ class Conditions:
         if self.device or self.noise:
             return self.device or MIXED
         # default.qubit takes many examples in one tape, which pays while PennyLane's overhead is the cost.
-        return (
-            "default.qubit" if head.spec.qubits <= _BROADCAST_QUBITS and not head.spec.custom else LIGHTNING
-        )
+        narrow = head.spec.qubits <= _BROADCAST_QUBITS
+        return "default.qubit" if narrow and not head.spec.custom else LIGHTNING
 
     @property
     def is_exact(self) -> bool:
