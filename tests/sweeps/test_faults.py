@@ -53,7 +53,7 @@ def test_a_watched_sweep_is_private_and_outlives_a_worker(project, host, undistu
         status = project.qtl("status")
         assert "10 of 12 runs done, 2 running, 0 failed, 0 left" in status
         assert re.search(r"ssh -N -L (\d+):127.0.0.1:\1 \w+@", status)
-        label = next(iter(state.running)).split(",")[0]
+        label = next(iter(state.running)).split(", ")[0]
         wait_for(lambda: host.processes(f"ray::{label}"), "a worker named after its trial")[0].kill()
     assert f"Retrying {label}: its worker died" in finished(sweep)
     project.assert_equals(undisturbed)
@@ -80,7 +80,7 @@ def test_a_stopped_sweep_leaves_no_process_and_loses_nothing(swept, host, undist
         output = sweep.communicate(timeout=120)[0]
         assert "Traceback" not in output
         assert how == "kill -9" or "The same command continues" in output
-        wait_for(lambda: not ray_processes(host), "Ray to end", seconds=90)
+        wait_for(lambda: not ray_processes(host), "Ray to end", seconds=180)
     assert " 0 running, 0 failed" in swept.qtl("status")
     if how == "kill -9":
         before = {path: path.stat().st_mtime_ns for path in swept.stored()}

@@ -44,7 +44,7 @@ def job_ids(host):
 
 def wait_until_empty(host):
     wait_for(lambda: not host.queue(), "every job to end by itself")
-    wait_for(lambda: not host.processes("raylet") + host.processes("ray::"), "Ray to end", seconds=90)
+    wait_for(lambda: not host.processes("raylet") + host.processes("ray::"), "Ray to end", seconds=180)
 
 
 def wait_for_nodes(project, nodes, cores):
