@@ -43,7 +43,7 @@ COMMANDS = {
     "`qtl sweep`": "qtl sweep s.toml",
     "`qtl sweep`, with nothing to do": "qtl sweep s.toml",
     "`qtl status`": "qtl status s.toml",
-    "`make status`": 'make -s -C "$ROOT" status VENV="$VENV" STUDY="$PWD/s.toml" OUT="$PWD/data"',
+    "`make status`": 'make -s -C "$ROOT" status VENV="$VENV" STUDY="$PWD/s.toml" OUT="$PWD/data" ARGS=',
     "`qtl cancel`": "qtl cancel s.toml",
     "`qtl report`": "qtl report s.toml",
     "`qtl predict`, the test split": "qtl predict s.toml --head ry --to test.csv",
