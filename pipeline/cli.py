@@ -152,7 +152,7 @@ for _command in (predict, evaluate, export):
 
 def main() -> None:
     # Libraries make a million objects and free none. Searching those for garbage, as they load and again
-    # at the exit, takes a third of a short command's time.
+    # at the exit, takes about a quarter of a short command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` tidies up as Ctrl-C does
