@@ -59,20 +59,18 @@ status cancel: environment
 test: environment
 	$(sources) $(venv)/bin/pytest -n 2 $(ARGS)
 
-# mypy needs the five folders under their installed names.
+# mypy and import-linter need the folders under their installed names.
 lint: environment
 	$(venv)/bin/ruff check .
 	$(venv)/bin/ruff format --check .
-	@mkdir -p build/qtlbench
-	@for package in pipeline featurize heads sweeps analysis; do \
-		ln -sfn ../../$$package build/qtlbench/$$package; done
+	@rm -rf build/qtlbench && mkdir -p build/qtlbench
+	@cd build/qtlbench && ln -s ../../qtlbench/*.py ../../pipeline ../../featurize ../../heads ../../sweeps ../../analysis .
 	$(venv)/bin/mypy
-	$(venv)/bin/lint-imports
+	PYTHONPATH=build $(venv)/bin/lint-imports
 
 bench: environment
 	@cmp -s benchmarks/peers.txt $(venv)-peers/.installed || { \
 		$(PYTHON) -m venv $(venv)-peers && \
 		$(venv)-peers/bin/pip install -r benchmarks/peers.txt && \
 		cp benchmarks/peers.txt $(venv)-peers/.installed; }
-	$(venv)/bin/pip install -q -c constraints.txt -e '.[bench]'
 	$(sources) $(venv)/bin/python benchmarks/run.py --peers $(venv)-peers/bin/python $(ARGS)

@@ -14,9 +14,9 @@ from numba import njit
 from timing import best_seconds, figure, print_table
 
 from qtlbench.heads import expectations
-from qtlbench.heads.circuits import ANSATZES, Rotation, describe
-from qtlbench.heads.kernels.lanes import REGISTER_BYTES, address, load, splat, total
-from qtlbench.heads.simulators import LIGHTNING, resolve
+from qtlbench.heads.circuits.ansatzes import ANSATZES, Rotation, describe
+from qtlbench.heads.simulators.lanes import REGISTER_BYTES, address, load, splat, total
+from qtlbench.heads.simulators.resolve import LIGHTNING, resolve
 
 CIRCUITS = ("ry", "ry-rz", "amplitude")
 PEERS = (LIGHTNING, "default.qubit", "TensorCircuit-NG", "Catalyst")

@@ -18,11 +18,11 @@ import transformers
 from sentence_transformers import SentenceTransformer
 from timing import print_table
 
-from qtlbench.featurize.backbones import fetch_backbone, load_encoder
-from qtlbench.featurize.builtin import read_built_in
-from qtlbench.featurize.console import unobserved
+from qtlbench.console import unobserved
+from qtlbench.featurize.backbones.fetch import fetch_backbone, load_encoder
 from qtlbench.featurize.extract import SHARD_ROWS
 from qtlbench.featurize.quiet import quiet_hub
+from qtlbench.featurize.readers.builtin import read_built_in
 from qtlbench.featurize.settings import BackboneSettings
 
 TINY_BERT, BERT_BASE = "google/bert_uncased_L-2_H-128_A-2", "google-bert/bert-base-uncased"

@@ -9,10 +9,10 @@ from timing import best_seconds, figure, print_table
 
 from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.costs import estimate, seeds_per_trial
-from qtlbench.heads.loop import Training
-from qtlbench.heads.protocol import Problem, Split, Splits, TrainingSettings
 from qtlbench.heads.simulate import without_denormals
-from qtlbench.heads.simulators import LIGHTNING
+from qtlbench.heads.simulators.resolve import LIGHTNING
+from qtlbench.heads.training.loop import Training
+from qtlbench.heads.training.protocol import Problem, Split, Splits, TrainingSettings
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
 

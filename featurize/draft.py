@@ -7,15 +7,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from qtlbench.featurize.errors import FeatureError, some
+from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.examples import plain, split_named
-from qtlbench.featurize.formats import open_table
 from qtlbench.featurize.labels import MOST_CLASSES, label_key
+from qtlbench.featurize.readers.formats import open_table
+from qtlbench.featurize.readers.sources import holds_images, read_source, table_files
+from qtlbench.featurize.readers.table import Table
+from qtlbench.featurize.readers.vectors import as_vector
 from qtlbench.featurize.settings import Column, DataSettings
-from qtlbench.featurize.sources import holds_images, read_source, table_files
-from qtlbench.featurize.splits import deal
-from qtlbench.featurize.table import Table
-from qtlbench.featurize.vectors import as_vector
+from qtlbench.featurize.splits import split_corpus
 
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -79,14 +79,14 @@ def draft_study(path: Path, relative_to: Path) -> str:
     corpus = read_source(data, kind == "vector", None, path)
     found = [f"The columns are {some(headings, 20)}."] if any(headings) else []
     try:
-        dealt = deal(corpus, data)
+        partition = split_corpus(corpus, data)
     except FeatureError as error:  # the file is still the place to put it right
         found.append(f"To put right first: {error}")
     else:
-        totals = Counter(dealt.classes[row.label] for rows in dealt.rows.values() for row in rows)
+        totals = Counter(partition.classes[row.label] for rows in partition.rows.values() for row in rows)
         found += [
             f"Rows by class: {some((f'{name} {n:,}' for name, n in totals.most_common()), 10)}.",
-            *dealt.notes,
+            *partition.notes,
         ]
     source = os.path.relpath(path, relative_to.resolve())
     if DataSettings(source=source).path is None or source.startswith("~"):

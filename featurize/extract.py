@@ -13,18 +13,18 @@ from typing import cast
 
 import numpy as np
 
-from qtlbench.featurize.backbones import Backbone, fetch_backbone, load_encoder
-from qtlbench.featurize.builtin import publishers_folder
-from qtlbench.featurize.console import Advance, progress, show, unobserved, waiting
-from qtlbench.featurize.errors import FeatureError, FeaturesMissing
+from qtlbench.console import Advance, progress, show, unobserved, waiting
+from qtlbench.errors import FeatureError, FeaturesMissing
+from qtlbench.featurize.backbones.fetch import Backbone, fetch_backbone, load_encoder
+from qtlbench.featurize.backbones.pictures import check_pictures
+from qtlbench.featurize.cache.manifest import FeatureSet, find_features, last_features, save_manifest
+from qtlbench.featurize.cache.shards import FORMAT_VERSION, is_intact, save_shard, shard_facts, shard_path
 from qtlbench.featurize.files import OUTPUT_MARK
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
-from qtlbench.featurize.manifest import FeatureSet, find_features, last_features, save_manifest
-from qtlbench.featurize.pictures import check_pictures
+from qtlbench.featurize.readers.builtin import publishers_folder
+from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
-from qtlbench.featurize.shards import FORMAT_VERSION, is_intact, save_shard, shard_facts, shard_path
-from qtlbench.featurize.sources import read_source
-from qtlbench.featurize.splits import OPTIMISTIC, Dealt, Row, deal
+from qtlbench.featurize.splits import OPTIMISTIC, Partition, Row, split_corpus
 
 # An interruption costs at most one shard, and memory holds the tokens of one.
 SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000}
@@ -90,28 +90,28 @@ def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: 
                 role: Fingerprint.of(path) for role, path in local.items() if path and path.exists()
             }
             corpus = read_source(data, backbone.model == "none", sources, root / "downloads")
-            dealt = deal(corpus, data)
+            partition = split_corpus(corpus, data)
     except (PermissionError, FileNotFoundError) as error:
         raise FeatureError(f"Could not open {error.filename}: {error.strerror}.") from error
     if corpus.inputs == "image":
-        check_pictures([cast(Path, row.example.content) for rows in dealt.rows.values() for row in rows])
+        check_pictures([cast(Path, row.example.content) for rows in partition.rows.values() for row in rows])
     pinned = fetch_backbone(_as_last_time(data, backbone, out), corpus.inputs, fingerprints.get("backbone"))
-    key = _key(dealt, pinned)
+    key = _key(partition, pinned)
     size = SHARD_ROWS[corpus.inputs]
     rows = {
-        f"{split}-{start // size:05}": dealt.rows[split][start : start + size]
+        f"{split}-{start // size:05}": partition.rows[split][start : start + size]
         for split in SPLITS
-        for start in range(0, len(dealt.rows[split]), size)
+        for start in range(0, len(partition.rows[split]), size)
     }
     slug = re.sub(r"[^a-z0-9]+", "-", Path(name).stem.lower())[:40].strip("-") or "data"
-    first = dealt.rows["train"][0].example.content
+    first = partition.rows["train"][0].example.content
     features = FeatureSet(
         key=key,
         folder=min(root.glob(f"*-{key}"), default=root / f"{slug}-{key}"),  # a renamed file costs nothing
         dimension=len(first) if isinstance(first, np.ndarray) else pinned.stated_dimension(),
-        classes=dealt.classes,
-        counts={split: dealt.counts(split) for split in SPLITS},
-        notes=dealt.notes,
+        classes=partition.classes,
+        counts={split: partition.counts(split) for split in SPLITS},
+        notes=partition.notes,
         optimistic=corpus.optimistic,
         provenance={"data": name, "backbone": backbone.path.name if backbone.path else backbone.model}
         | pinned.recipe(),
@@ -164,11 +164,11 @@ def _as_last_time(data: DataSettings, backbone: BackboneSettings, out: Path) -> 
     return backbone
 
 
-def _key(dealt: Dealt, backbone: Backbone) -> str:
+def _key(partition: Partition, backbone: Backbone) -> str:
     """Stored runs are named after this. Changing how it is computed would orphan them all."""
     examples = hashlib.sha256()
     for split in SPLITS:
-        for row in dealt.rows[split]:
+        for row in partition.rows[split]:
             examples.update(f"{split}\0{row.example.id}\0{row.label}\0".encode() + row.digest)
     return short_hash([FORMAT_VERSION, backbone.inputs, examples.hexdigest(), backbone.recipe()])
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 
-from qtlbench.featurize.errors import FeatureError, did_you_mean, some
+from qtlbench.errors import FeatureError, did_you_mean, some
 from qtlbench.featurize.examples import plain
 
 MOST_CLASSES = 1000

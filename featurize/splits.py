@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from qtlbench.featurize.errors import FeatureError, some
+from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.examples import Corpus, Example, digests
 from qtlbench.featurize.labels import label_key, name_classes, no_labels
 from qtlbench.featurize.settings import SPLITS, DataSettings
@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Dealt:
+class Partition:
     rows: dict[str, list[Row]]  # by split, in the source's order
     classes: list[str]
     notes: list[str]
@@ -42,27 +42,27 @@ def dropped(places: list[str], why: str) -> list[str]:
     return [f"Dropped {rows} {why}: {some(places, 3)}."] if places else []
 
 
-def deal(corpus: Corpus, data: DataSettings) -> Dealt:
-    dealt = _labelled(corpus, data)
+def split_corpus(corpus: Corpus, data: DataSettings) -> Partition:
+    partition = _labelled(corpus, data)
     if corpus.optimistic:
-        dealt.notes.append(OPTIMISTIC)
-    _separate(dealt, corpus.published)
-    _check_classes(dealt)
+        partition.notes.append(OPTIMISTIC)
+    _separate(partition, corpus.published)
+    _check_classes(partition)
     fractions = {"test": data.test_fraction, "validation": data.validation_fraction}
-    sizes = dealt.counts("train")
+    sizes = partition.counts("train")
     for split, fraction in fractions.items():
-        if split not in dealt.rows and not corpus.optimistic:
-            _carve(dealt, split, [fraction * size for size in sizes], data.seed)
-    _check_classes(dealt)
+        if split not in partition.rows and not corpus.optimistic:
+            _carve(partition, split, [fraction * size for size in sizes], data.seed)
+    _check_classes(partition)
     if data.balance:
-        _balance(dealt, data.seed)
+        _balance(partition, data.seed)
     if data.limit:
-        _limit(dealt, data.limit, data.seed)
-    dealt.rows = {split: dealt.rows.get(split, dealt.rows["test"]) for split in SPLITS}
-    return dealt
+        _limit(partition, data.limit, data.seed)
+    partition.rows = {split: partition.rows.get(split, partition.rows["test"]) for split in SPLITS}
+    return partition
 
 
-def _labelled(corpus: Corpus, data: DataSettings) -> Dealt:
+def _labelled(corpus: Corpus, data: DataSettings) -> Partition:
     gaps = no_labels(example.label for example in corpus.examples)
     examples, notes = _without_hidden_test(
         [e._replace(label="") if e.label in gaps else e for e in corpus.examples]
@@ -85,7 +85,7 @@ def _labelled(corpus: Corpus, data: DataSettings) -> Dealt:
     for split in rows:
         if not rows[split]:
             raise FeatureError(f"The {split} split of {data.source} is empty: none of its rows has a class.")
-    return Dealt(rows, classes, notes + merged + dropped(others, "outside data.classes"))
+    return Partition(rows, classes, notes + merged + dropped(others, "outside data.classes"))
 
 
 def _without_hidden_test(examples: list[Example]) -> tuple[list[Example], list[str]]:
@@ -100,20 +100,22 @@ def _without_hidden_test(examples: list[Example]) -> tuple[list[Example], list[s
     return [e._replace(split="test") if e.split == "validation" else e for e in others], [note + "."]
 
 
-def _separate(dealt: Dealt, published: bool) -> None:
+def _separate(partition: Partition, published: bool) -> None:
     """Where the given splits share an example, only the copy nearest to the test split stays."""
     later: set[bytes] = set()
     if published:
-        dealt.notes.append("The publishers' splits are kept.")
-    for split in (split for split in reversed(SPLITS) if split in dealt.rows):
-        rows = dealt.rows[split]
+        partition.notes.append("The publishers' splits are kept.")
+    for split in (split for split in reversed(SPLITS) if split in partition.rows):
+        rows = partition.rows[split]
         shared = [row.example.place for row in rows if row.identity in later]
         if published and shared:
-            dealt.notes.append(f"The publishers' {split} split shares {len(shared):,} rows with a later one.")
+            partition.notes.append(
+                f"The publishers' {split} split shares {len(shared):,} rows with a later one."
+            )
         elif shared:
-            dealt.rows[split] = [row for row in rows if row.identity not in later]
-            dealt.notes += dropped(shared, f"from {split} that a held-out split has too")
-            if not dealt.rows[split]:
+            partition.rows[split] = [row for row in rows if row.identity not in later]
+            partition.notes += dropped(shared, f"from {split} that a held-out split has too")
+            if not partition.rows[split]:
                 raise FeatureError(
                     f"The {split} split is empty once its copies of held-out examples are dropped. "
                     "Give each split its own examples, or leave the split out to have it carved."
@@ -121,16 +123,16 @@ def _separate(dealt: Dealt, published: bool) -> None:
         later.update(row.identity for row in rows)
 
 
-def _check_classes(dealt: Dealt) -> None:
-    for label, count in enumerate(dealt.counts("train")):
+def _check_classes(partition: Partition) -> None:
+    for label, count in enumerate(partition.counts("train")):
         if count == 0:
-            raise _too_rare(dealt, label, "has no example to train on")
+            raise _too_rare(partition, label, "has no example to train on")
 
 
-def _too_rare(dealt: Dealt, label: int, problem: str) -> FeatureError:
-    places = [row.example.place for rows in dealt.rows.values() for row in rows if row.label == label]
+def _too_rare(partition: Partition, label: int, problem: str) -> FeatureError:
+    places = [row.example.place for rows in partition.rows.values() for row in rows if row.label == label]
     return FeatureError(
-        f"The class {dealt.classes[label]!r} ({some(places, 3)}) {problem}. "
+        f"The class {partition.classes[label]!r} ({some(places, 3)}) {problem}. "
         "Correct the label, add examples, or list the classes to keep in data.classes."
     )
 
@@ -140,18 +142,18 @@ def _ranked(rows: Iterable[Row], purpose: str, seed: int) -> list[Row]:
     return sorted(rows, key=lambda row: (hashlib.sha256(salt + row.identity).digest(), row.label, row.digest))
 
 
-def _carve(dealt: Dealt, split: str, wanted: list[float], seed: int) -> None:
+def _carve(partition: Partition, split: str, wanted: list[float], seed: int) -> None:
     """Moves about `wanted` rows of each class out of train. Copies of an example move together."""
     copies: dict[bytes, list[Row]] = defaultdict(list)
-    for row in _ranked(dealt.rows["train"], split, seed):
+    for row in _ranked(partition.rows["train"], split, seed):
         copies[row.identity].append(row)
-    by_class: list[list[list[Row]]] = [[] for _ in dealt.classes]
+    by_class: list[list[list[Row]]] = [[] for _ in partition.classes]
     for group in copies.values():
         by_class[Counter(row.label for row in group).most_common(1)[0][0]].append(group)
     moved: set[bytes] = set()
     for label, groups in enumerate(by_class):
         if len(groups) < 2:
-            raise _too_rare(dealt, label, "has too few different examples to be in every split")
+            raise _too_rare(partition, label, "has too few different examples to be in every split")
         room = round(wanted[label])
         chosen = []
         for group in groups[:-1]:  # one always stays to train on
@@ -159,37 +161,39 @@ def _carve(dealt: Dealt, split: str, wanted: list[float], seed: int) -> None:
                 room -= len(group)
                 chosen.append(group)
         moved.update(group[0].identity for group in chosen or [min(groups, key=len)])
-    dealt.rows[split] = [row for row in dealt.rows["train"] if row.identity in moved]
-    dealt.rows["train"] = [row for row in dealt.rows["train"] if row.identity not in moved]
-    dealt.notes.append(f"The {split} split is carved from the training rows (stratified, seed {seed}).")
+    partition.rows[split] = [row for row in partition.rows["train"] if row.identity in moved]
+    partition.rows["train"] = [row for row in partition.rows["train"] if row.identity not in moved]
+    partition.notes.append(f"The {split} split is carved from the training rows (stratified, seed {seed}).")
 
 
-def _keep(dealt: Dealt, split: str, quotas: list[int], purpose: str, seed: int) -> int:
+def _keep(partition: Partition, split: str, quotas: list[int], purpose: str, seed: int) -> int:
     """Keeps a seeded draw of so many rows of each class, and returns how many rows went."""
-    rows, kept = dealt.rows[split], set()
+    rows, kept = partition.rows[split], set()
     for row in _ranked(rows, purpose, seed):
         if quotas[row.label] > 0:
             quotas[row.label] -= 1
             kept.add(row.example.id)
-    dealt.rows[split] = [row for row in rows if row.example.id in kept]
+    partition.rows[split] = [row for row in rows if row.example.id in kept]
     return len(rows) - len(kept)
 
 
-def _balance(dealt: Dealt, seed: int) -> None:
+def _balance(partition: Partition, seed: int) -> None:
     gone = 0
-    for split in dealt.rows:
-        counts = dealt.counts(split)
+    for split in partition.rows:
+        counts = partition.counts(split)
         if min(counts) == 0:
-            absent = dealt.classes[counts.index(0)]
+            absent = partition.classes[counts.index(0)]
             raise FeatureError(f"The {split} split has no {absent!r}, so data.balance would leave it empty.")
-        gone += _keep(dealt, split, [min(counts)] * len(counts), "balance", seed)
+        gone += _keep(partition, split, [min(counts)] * len(counts), "balance", seed)
     if gone:
-        dealt.notes.append(f"Dropped {gone:,} rows, drawn with seed {seed}, to balance the classes.")
+        partition.notes.append(f"Dropped {gone:,} rows, drawn with seed {seed}, to balance the classes.")
 
 
-def _limit(dealt: Dealt, limit: int, seed: int) -> None:
+def _limit(partition: Partition, limit: int, seed: int) -> None:
     """Shares the limit out in proportion, leaving no class out of a split that had it."""
-    sizes = {(split, label): n for split in dealt.rows for label, n in enumerate(dealt.counts(split)) if n}
+    sizes = {
+        (split, label): n for split in partition.rows for label, n in enumerate(partition.counts(split)) if n
+    }
     total = sum(sizes.values())
     if limit >= total:
         return
@@ -202,6 +206,12 @@ def _limit(dealt: Dealt, limit: int, seed: int) -> None:
             quotas[max((cell for cell in excess if quotas[cell] > 1), key=excess.__getitem__)] -= 1
         else:
             quotas[min(excess, key=excess.__getitem__)] += 1
-    for split in dealt.rows:
-        _keep(dealt, split, [quotas.get((split, n), 0) for n in range(len(dealt.classes))], "limit", seed)
-    dealt.notes.append(f"data.limit keeps {limit:,} of {total:,} rows, drawn with seed {seed}.")
+    for split in partition.rows:
+        _keep(
+            partition,
+            split,
+            [quotas.get((split, n), 0) for n in range(len(partition.classes))],
+            "limit",
+            seed,
+        )
+    partition.notes.append(f"data.limit keeps {limit:,} of {total:,} rows, drawn with seed {seed}.")

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from qtlbench.heads.errors import HeadError
+from qtlbench.errors import HeadError
 
 if TYPE_CHECKING:
     from qtlbench.heads.models import build_head

@@ -5,8 +5,8 @@ from itertools import pairwise
 from math import prod
 from typing import Literal, NamedTuple
 
-from qtlbench.heads.circuits import ANSATZES
-from qtlbench.heads.errors import HeadError, unknown
+from qtlbench.errors import HeadError, unknown
+from qtlbench.heads.circuits.ansatzes import ANSATZES
 
 DEFAULT_DEPTH = 6
 DEFAULT_INIT_SCALE = 0.01

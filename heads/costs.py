@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import psutil
 
+from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
-from qtlbench.heads.circuits import ANSATZES, Ansatz
-from qtlbench.heads.errors import HeadError
-from qtlbench.heads.protocol import Problem, TrainingSettings
-from qtlbench.heads.simulators import (
+from qtlbench.heads.circuits.ansatzes import ANSATZES, Ansatz
+from qtlbench.heads.simulators.resolve import (
     LANES,
     LIGHTNING,
     OURS,
@@ -18,6 +17,7 @@ from qtlbench.heads.simulators import (
     step_seconds,
     working_bytes,
 )
+from qtlbench.heads.training.protocol import Problem, TrainingSettings
 
 CHECKED_EXAMPLES = 2  # of each run, on lightning.qubit
 CHECKED_WIRES = 18  # the widest light cone that is checked

@@ -7,11 +7,11 @@ from functools import partial
 import torch
 
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.circuits import Circuit, Cnot, Gate, describe
+from qtlbench.heads.circuits.ansatzes import Circuit, Cnot, Gate, describe
 from qtlbench.heads.costs import CHECKED_WIRES
 from qtlbench.heads.models import circuit_outputs
 from qtlbench.heads.simulate import run_circuit
-from qtlbench.heads.simulators import LIGHTNING
+from qtlbench.heads.simulators.resolve import LIGHTNING
 
 TOLERANCE = 1e-4
 

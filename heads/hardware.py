@@ -8,14 +8,14 @@ import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
 
-from qtlbench.heads.circuits import ANSATZES
+from qtlbench.errors import HeadError, unknown
+from qtlbench.heads.circuits.ansatzes import ANSATZES
+from qtlbench.heads.circuits.export import elementary, gates_of
+from qtlbench.heads.circuits.tapes import measurements
 from qtlbench.heads.costs import require_memory
-from qtlbench.heads.errors import HeadError, unknown
-from qtlbench.heads.export import elementary, gates_of
 from qtlbench.heads.models import Head, circuit_outputs, encode
-from qtlbench.heads.scores import Scores, score
-from qtlbench.heads.simulators import LIGHTNING, MAX_STATE_QUBITS, installed_devices, working_bytes
-from qtlbench.heads.tapes import measurements
+from qtlbench.heads.simulators.resolve import LIGHTNING, MAX_STATE_QUBITS, installed_devices, working_bytes
+from qtlbench.heads.training.scores import Scores, score
 
 MIXED = "default.mixed"
 MAX_MIXED_QUBITS = 10

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec
 from qtlbench.heads.costs import choose_simulator, require_memory
-from qtlbench.heads.errors import HeadError
 from qtlbench.heads.simulate import expectations
 
 _WIDE_LAYER = 256  # from here pi/2 tanh is faster through sigmoid: torch's tanh is slow on some CPUs
@@ -21,7 +21,7 @@ def circuit_outputs(
 ) -> torch.Tensor:
     """inputs (models, batch, k), each of the angles (models, ...) -> (models, batch, qubits)."""
     if spec.custom:
-        from qtlbench.heads.custom import custom_expectations  # PennyLane takes seconds to import
+        from qtlbench.heads.circuits.custom import custom_expectations  # PennyLane takes seconds to import
 
         return custom_expectations(spec.custom, simulator, inputs, angles)
     return expectations(str(spec.kind.circuit), inputs, angles["weights"], simulator)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from qtlbench.heads.circuits import Circuit, ansatz_named, describe
+from qtlbench.errors import HeadError
+from qtlbench.heads.circuits.ansatzes import Circuit, ansatz_named, describe
 from qtlbench.heads.costs import require_memory
-from qtlbench.heads.errors import HeadError
 from qtlbench.heads.kernels import mps, statevector
 from qtlbench.heads.kernels.call import Call
-from qtlbench.heads.simulators import resolve, working_bytes
+from qtlbench.heads.simulators.resolve import resolve, working_bytes
 
 _PRECISIONS = (torch.float32, torch.float64)
 _DENORMAL = 5e-324
@@ -77,7 +77,7 @@ def run_circuit(
     """`expectations` without its checks, for any description."""
     backend = _backend(simulator)
     if backend is None:
-        from qtlbench.heads.devices import device_expectations
+        from qtlbench.heads.simulators.devices import device_expectations
 
         return device_expectations(simulator, circuit, inputs, weights)
     keep = torch.is_grad_enabled() and (inputs.requires_grad or weights.requires_grad)
@@ -87,7 +87,7 @@ def run_circuit(
 @lru_cache
 def _backend(simulator: str) -> Any:
     if simulator.startswith("lightning.") and simulator != "lightning.tensor":
-        from qtlbench.heads.lightning import Lightning  # PennyLane takes seconds to import
+        from qtlbench.heads.simulators.lightning import Lightning  # PennyLane takes seconds to import
 
         return Lightning(simulator)
     return {"statevector": statevector, "mps": mps}.get(simulator)

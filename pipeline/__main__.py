@@ -1,5 +1,5 @@
 """`python -m qtlbench.pipeline` is `qtl`."""
 
-from qtlbench.pipeline.cli import main
+from qtlbench.pipeline.commands.cli import main
 
 main()

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
 
+from qtlbench.errors import StudyError
 from qtlbench.heads.catalogue import HEADS, CustomCircuit
-from qtlbench.pipeline.errors import StudyError
 from qtlbench.sweeps.axes import as_list
-from qtlbench.sweeps.validation import validated
+from qtlbench.validation import validated
 
 Shape = Annotated[tuple[PositiveInt | Literal["qubits", "depth"], ...], BeforeValidator(as_list)]
 

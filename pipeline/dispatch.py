@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from qtlbench.featurize.console import say
+from qtlbench.console import say
+from qtlbench.errors import StudyError
 from qtlbench.pipeline import stages
-from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.options import ClusterOptions
 from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.clusters.profile import Profile, check_reachable, cluster_named
 from qtlbench.sweeps.launch import Order, foreground_launch
-from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.tune.session import Session
 
 
 def carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:

@@ -3,20 +3,22 @@
 import pickle
 import sys
 
-from qtlbench.featurize.console import say
+from qtlbench.console import say
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.jobs import WORK
 from qtlbench.pipeline.result import Result
-from qtlbench.sweeps.clusters.grant import Grant, heed_warnings
-from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.clusters.allocation import Allocation, heed_warnings
+from qtlbench.sweeps.tune.session import Session
 
 
-def lead(grant: Grant, result: Result) -> None:
-    launch = grant.launch
+def lead(allocation: Allocation, result: Result) -> None:
+    launch = allocation.launch
     with launch.beating() as state, result.watching():
         say(f"The {launch.order.title} has started on {state.host}.")
         work = pickle.loads((launch.folder / WORK).read_bytes())
-        session = Session(launch, state, job=grant.node, address=grant.address(), deadline=grant.deadline)
+        session = Session(
+            launch, state, job=allocation.node, address=allocation.address(), deadline=allocation.deadline
+        )
         if launch.order.stage == "features":
             stages.spread_features(work, session, result)
             (launch.folder / WORK).unlink()  # it holds every text of the data
@@ -27,11 +29,11 @@ def lead(grant: Grant, result: Result) -> None:
 
 
 def main() -> int:
-    grant, result = Grant.read(sys.argv[1:]), Result()
+    allocation, result = Allocation.read(sys.argv[1:]), Result()
 
     def conclude() -> None:
-        if not grant.launch.outcome():  # `qtl cancel` has had the last word
-            grant.launch.finish(result.status, result.reason)
+        if not allocation.launch.outcome():  # `qtl cancel` has had the last word
+            allocation.launch.finish(result.status, result.reason)
 
     def on_warning(*_: object) -> None:
         result.fail(1, "The scheduler ended it. The same command continues the work.")
@@ -40,7 +42,7 @@ def main() -> int:
 
     heed_warnings(on_warning)
     try:
-        lead(grant, result)
+        lead(allocation, result)
     except KeyboardInterrupt:
         say(result.reason)
     except BaseException as error:

@@ -4,8 +4,8 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from qtlbench.featurize.console import say
-from qtlbench.featurize.errors import FeaturesMissing
+from qtlbench.console import say
+from qtlbench.errors import FeaturesMissing
 from qtlbench.pipeline import stages
 from qtlbench.pipeline.options import ClusterOptions
 from qtlbench.pipeline.result import Result
@@ -32,7 +32,7 @@ class Chain:
 
     def features(self, studies: Sequence[Study]) -> list[Study]:
         """Reads and downloads here, since batch nodes may have no internet. Gives the studies that go on."""
-        from qtlbench.sweeps.shards import needs_of
+        from qtlbench.sweeps.tune.feature_tasks import needs_of
 
         ready, extractions = stages.prepare_features(studies, self.result)
         if extractions:

@@ -6,13 +6,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from qtlbench.analysis.settings import ReportSettings
+from qtlbench.errors import StudyError, unknown
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
-from qtlbench.heads.errors import unknown
-from qtlbench.heads.protocol import TrainingSettings
-from qtlbench.pipeline.errors import StudyError
+from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.sweeps.axes import GridBlock, as_list
-from qtlbench.sweeps.validation import spelt, table
+from qtlbench.validation import spelt, table
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "data": DataSettings,

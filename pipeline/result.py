@@ -4,14 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from qtlbench.analysis.errors import ReportError
-from qtlbench.featurize.console import say
-from qtlbench.featurize.errors import FeatureError
-from qtlbench.heads.errors import HeadError
-from qtlbench.pipeline.errors import StudyError
-from qtlbench.sweeps.errors import SweepError, SweepFailed, is_disk_full
-
-BAD_INPUT = (StudyError, FeatureError, HeadError, SweepError, ReportError)
+from qtlbench.console import say
+from qtlbench.errors import (
+    InputError,
+    SweepFailed,
+    is_disk_full,
+)
 
 
 @dataclass
@@ -29,10 +27,10 @@ class Result:
         """Turn an error that the user can mend into a message and a status."""
         try:
             yield
-        except (*BAD_INPUT, SweepFailed, OSError) as error:
+        except (InputError, SweepFailed, OSError) as error:
             message = f"{study}: {_explained(error)}" if study else _explained(error)
             say(message, "red")
-            self.fail(2 if isinstance(error, BAD_INPUT) else 1, message)
+            self.fail(2 if isinstance(error, InputError) else 1, message)
 
 
 def _explained(error: Exception) -> str:

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from qtlbench.analysis.settings import ReportInput
-from qtlbench.featurize.console import say, waiting
-from qtlbench.heads.protocol import Problem
-from qtlbench.pipeline.errors import StudyError
+from qtlbench.console import say, waiting
+from qtlbench.errors import StudyError, SweepFailed
+from qtlbench.heads.training.protocol import Problem
 from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
-from qtlbench.sweeps.errors import SweepFailed
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
-from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import read_runs
 from qtlbench.sweeps.sweep import check, train_missing
+from qtlbench.sweeps.tune.session import Session
 
 if TYPE_CHECKING:
     from qtlbench.featurize.extract import Extraction
@@ -73,7 +72,7 @@ def spread_features(
 ) -> list[Study]:
     """Gives the studies that failed."""
     from qtlbench.featurize.extract import finish
-    from qtlbench.sweeps.shards import write_shards
+    from qtlbench.sweeps.tune.feature_tasks import write_shards
 
     errors = write_shards([extraction for _, extraction in work], session)
     failed = [study for study, _ in work]
@@ -124,7 +123,7 @@ def _report(study: Study) -> None:
         )
 
     with waiting("Reading the runs"):
-        from qtlbench.analysis.report import write_report
+        from qtlbench.analysis.report.write import write_report
 
         runs = read_runs(opened.store, survey.stored)
     content = ReportInput(

@@ -7,22 +7,21 @@ from itertools import product
 from pathlib import Path
 
 from qtlbench.analysis.settings import ReportSettings
-from qtlbench.featurize.manifest import FeatureSet, find_features
+from qtlbench.errors import StudyError, unknown
+from qtlbench.featurize.cache.manifest import FeatureSet, find_features
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 from qtlbench.heads.catalogue import HEADS
 from qtlbench.heads.costs import choose_simulator
-from qtlbench.heads.errors import unknown
-from qtlbench.heads.protocol import TrainingSettings
-from qtlbench.heads.simulators import check_name
+from qtlbench.heads.simulators.resolve import check_name
+from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.pipeline.circuit_sections import read_circuits
-from qtlbench.pipeline.errors import StudyError
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.overrides import Document, head_names, read_overrides, sections_of
 from qtlbench.sweeps.axes import GridBlock, as_list
 from qtlbench.sweeps.grid import Cells, expand
 from qtlbench.sweeps.launch import StudyId
 from qtlbench.sweeps.sweep import Sweep
-from qtlbench.sweeps.validation import read_toml, validated
+from qtlbench.validation import read_toml, validated
 
 PRESETS = Path(__file__).parent / "presets"
 _USUAL_DIMENSION = 768  # of a backbone that does not state its own

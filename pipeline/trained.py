@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qtlbench.featurize.console import say
-from qtlbench.featurize.manifest import FeatureSet
-from qtlbench.pipeline.errors import StudyError
+from qtlbench.console import say
+from qtlbench.errors import StudyError
+from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
 from qtlbench.sweeps.grid import Run

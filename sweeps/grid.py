@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
+from qtlbench.errors import SweepError
 from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, CustomCircuit, HeadSpec
-from qtlbench.heads.protocol import TRAINING_VERSION, TrainingSettings
+from qtlbench.heads.training.protocol import TRAINING_VERSION, TrainingSettings
 from qtlbench.sweeps.axes import GridBlock
-from qtlbench.sweeps.errors import SweepError
-from qtlbench.sweeps.wording import spans
+from qtlbench.wording import spans
 
 MAX_RUNS = 200_000
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import psutil
 
-from qtlbench.featurize.atomic import write_atomically
+from qtlbench.atomic import write_atomically
 
 BEAT_SECONDS = 1.0
 STALE_SECONDS = 120  # shared file systems may show a change a minute late

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low
 
-from qtlbench.heads.protocol import Problem
+from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.machine import GIB, Node
 from qtlbench.sweeps.plan import Trial, finish_time
 from qtlbench.sweeps.store import Store

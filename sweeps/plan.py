@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from qtlbench.featurize.manifest import FeatureSet
+from qtlbench.errors import SweepError
+from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.heads.costs import estimate, seeds_per_trial
-from qtlbench.heads.protocol import Problem
-from qtlbench.sweeps.errors import SweepError
+from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.grid import Cell, Run
 from qtlbench.sweeps.machine import GIB
-from qtlbench.sweeps.wording import spans
+from qtlbench.wording import spans
 
 START_SECONDS = 20  # of Ray and its workers on one machine, once the kernels are compiled
 

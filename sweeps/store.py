@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qtlbench.featurize.atomic import write_atomically
-from qtlbench.heads.protocol import CURVES, TrainedRun
-from qtlbench.sweeps.errors import SweepError
+from qtlbench.atomic import write_atomically
+from qtlbench.errors import SweepError
+from qtlbench.heads.training.protocol import CURVES, TrainedRun
 from qtlbench.sweeps.grid import Run
 
 if TYPE_CHECKING:

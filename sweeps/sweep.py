@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qtlbench.featurize.console import say, waiting
-from qtlbench.featurize.manifest import FeatureSet
+from qtlbench.console import say, waiting
+from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.costs import choose_simulator
-from qtlbench.heads.protocol import Problem, TrainingSettings
-from qtlbench.heads.simulators import LIGHTNING, OURS
+from qtlbench.heads.simulators.resolve import LIGHTNING, OURS
+from qtlbench.heads.training.protocol import Problem, TrainingSettings
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.plan import START_SECONDS, check_memory, plan_trials, problem_of
-from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import Store, Survey
-from qtlbench.sweeps.wording import counted, roughly
+from qtlbench.sweeps.tune.session import Session
+from qtlbench.wording import counted, roughly
 
 _FAILURES_SHOWN = 10
 
@@ -91,7 +91,7 @@ def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
     work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
     say(f"Training {work}: about {roughly(seconds)} of one core, after some {START_SECONDS} s to start.")
     with session.ray(len(trials), max(trial.memory for trial in trials)):
-        from qtlbench.sweeps.tuning import run_trials
+        from qtlbench.sweeps.tune.trials import run_trials
 
         causes = run_trials(assignments, session)
     elapsed, complete = roughly(time.monotonic() - started), True
@@ -123,7 +123,7 @@ def _rehearse(specs: set[HeadSpec], problem: Problem) -> None:
             kinds.setdefault(spec if spec.custom else (spec.head, spec.simulator), spec)
     if kinds:
         with waiting("Trying the circuits"):
-            from qtlbench.heads.training import rehearse
+            from qtlbench.heads.training.train import rehearse
 
             for spec in kinds.values():
                 rehearse(spec, problem)

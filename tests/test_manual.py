@@ -7,7 +7,7 @@ import pytest
 from manual import DOCS, blocks, page, shell
 
 from qtlbench.heads.catalogue import HEADS
-from qtlbench.heads.simulators import resolve
+from qtlbench.heads.simulators.resolve import resolve
 
 PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
 

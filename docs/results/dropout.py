@@ -11,8 +11,8 @@ import polars as pl
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from qtlbench.featurize.builtin import read_built_in
 from qtlbench.featurize.extract import make_features
+from qtlbench.featurize.readers.builtin import read_built_in
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 
 MODEL, COPIES, OUT = "google/bert_uncased_L-2_H-128_A-2", 5, Path("data")

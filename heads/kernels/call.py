@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtlbench.heads.circuits import Circuit
-from qtlbench.heads.kernels.lanes import REGISTER_BYTES, aligned, inlined
+from qtlbench.heads.circuits.ansatzes import Circuit
+from qtlbench.heads.simulators.lanes import REGISTER_BYTES, aligned, inlined
 
 Layout = tuple[int, int, int, int]  # models, batch, input angles a sample, weights a model
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from qtlbench.heads.kernels.call import Call, Layout, borrow, position
-from qtlbench.heads.kernels.lanes import (
+from qtlbench.heads.kernels.mps_plan import Plan, plan_mps
+from qtlbench.heads.kernels.mps_transfer import FIRST_COSINE, ONE
+from qtlbench.heads.simulators.lanes import (
     REGISTER_BYTES,
     Pointer,
     Vector,
@@ -21,8 +23,6 @@ from qtlbench.heads.kernels.lanes import (
     splat,
     store,
 )
-from qtlbench.heads.kernels.mps_plan import Plan, plan_mps
-from qtlbench.heads.kernels.mps_transfer import FIRST_COSINE, ONE
 
 _KEPT_BYTES = 2**28  # past this, the backward pass computes the environments again
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtlbench.heads.circuits import Circuit, Cnot
+from qtlbench.heads.circuits.ansatzes import Circuit, Cnot
 from qtlbench.heads.kernels.mps_transfer import Contraction, Event, contract_wire
 
 

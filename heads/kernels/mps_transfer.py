@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtlbench.heads.circuits import Start
+from qtlbench.heads.circuits.ansatzes import Start
 
 Event = str  # an axis of rotation, or the wire's part in a CNOT: "control" or "target"
 ONE, FIRST_COSINE = 1, 2

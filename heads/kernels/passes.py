@@ -8,8 +8,8 @@ commute, so all their gradients are taken before any is undone.
 
 from typing import Any
 
-from qtlbench.heads.kernels.lanes import Pointer, Vector, flip, inlined, load, parity, splat, store, total
 from qtlbench.heads.kernels.statevector_plan import TILE
+from qtlbench.heads.simulators.lanes import Pointer, Vector, flip, inlined, load, parity, splat, store, total
 
 Tile = tuple[Vector, ...]  # eight vectors; bit k of the position is turn k's
 Turns = tuple[Any, ...]  # four of (lane mask, vector mask, vector row)

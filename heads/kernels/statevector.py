@@ -10,7 +10,19 @@ import numpy as np
 from numba import njit
 
 from qtlbench.heads.kernels.call import Call, Layout, borrow, position
-from qtlbench.heads.kernels.lanes import (
+from qtlbench.heads.kernels.passes import (
+    FLUSH_EVERY,
+    Tile,
+    Turns,
+    lane_adjoint,
+    lane_pass,
+    next_bit,
+    rescale,
+    tile_adjoint,
+    tile_pass,
+)
+from qtlbench.heads.kernels.statevector_plan import LANE_GATES, NO_ANGLE, TILE, Plan, plan_statevector
+from qtlbench.heads.simulators.lanes import (
     Pointer,
     add_to,
     address,
@@ -25,18 +37,6 @@ from qtlbench.heads.kernels.lanes import (
     store,
     total,
 )
-from qtlbench.heads.kernels.passes import (
-    FLUSH_EVERY,
-    Tile,
-    Turns,
-    lane_adjoint,
-    lane_pass,
-    next_bit,
-    rescale,
-    tile_adjoint,
-    tile_pass,
-)
-from qtlbench.heads.kernels.statevector_plan import LANE_GATES, NO_ANGLE, TILE, Plan, plan_statevector
 
 # The state is rescaled when it has grown by the inverse of this. With cosines kept above the rounding
 # error, one more pass then stays well within float32.

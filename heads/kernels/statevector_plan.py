@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtlbench.heads.circuits import Circuit, Cnot, Rotation
-from qtlbench.heads.kernels.lanes import REGISTER_BYTES
+from qtlbench.heads.circuits.ansatzes import Circuit, Cnot, Rotation
+from qtlbench.heads.simulators.lanes import REGISTER_BYTES
 
 TILE_GATES = 3  # gates that pair different vectors: 2^3 of the state and of its adjoint fill 16 registers
 LANE_GATES = 4  # gates that pair the lanes of one vector

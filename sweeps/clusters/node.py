@@ -8,9 +8,9 @@ import time
 
 import psutil
 
-from qtlbench.sweeps.clusters.grant import Grant, heed_warnings
+from qtlbench.sweeps.clusters.allocation import Allocation, heed_warnings
 from qtlbench.sweeps.launch import BEAT_SECONDS, Launch
-from qtlbench.sweeps.ray_setup import (
+from qtlbench.sweeps.tune.ray_setup import (
     OBJECT_STORE_BYTES,
     end_processes,
     node_environment,
@@ -37,21 +37,21 @@ def _wait_for_head(launch: Launch) -> str | None:
     return None
 
 
-def serve(grant: Grant) -> int:
+def serve(allocation: Allocation) -> int:
     """Lend this job's cores to the head, for as long as it lives."""
-    if (head := _wait_for_head(grant.launch)) is None:
+    if (head := _wait_for_head(allocation.launch)) is None:
         print("The head job has ended or has not started; leaving.")
         return 0
-    address = grant.address()
+    address = allocation.address()
     with scratch_folder() as scratch:
-        environment = os.environ | node_environment(scratch, grant.launch.token, loopback=False)
+        environment = os.environ | node_environment(scratch, allocation.launch.token, loopback=False)
         environment.pop("RAY_AUTH_TOKEN", None)
         options = {
             "address": head,
             "node-ip-address": address,
-            "num-cpus": grant.node.cores,
+            "num-cpus": allocation.node.cores,
             "num-gpus": 0,
-            "memory": grant.node.memory,
+            "memory": allocation.node.memory,
             "object-store-memory": OBJECT_STORE_BYTES,
             "temp-dir": scratch,
             # Any free ports, since other nodes may share this host.
@@ -62,9 +62,9 @@ def serve(grant: Grant) -> int:
         # In the job's process group, so that a scheduler's kill leaves nothing behind.
         ray = subprocess.Popen([*command, *(f"--{k}={v}" for k, v in options.items())], env=environment)
         try:
-            while ray.poll() is None and not _head_is_gone(grant.launch):
+            while ray.poll() is None and not _head_is_gone(allocation.launch):
                 time.sleep(BEAT_SECONDS)
-            return int(not _head_is_gone(grant.launch))
+            return int(not _head_is_gone(allocation.launch))
         finally:
             end_processes(psutil.Process().children(recursive=True))
 
@@ -72,4 +72,4 @@ def serve(grant: Grant) -> int:
 if __name__ == "__main__":
     heed_warnings()
     with contextlib.suppress(KeyboardInterrupt):
-        sys.exit(serve(Grant.read(sys.argv[1:])))
+        sys.exit(serve(Allocation.read(sys.argv[1:])))

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from qtlbench.heads.errors import unknown
-from qtlbench.sweeps.errors import SweepError
-from qtlbench.sweeps.validation import read_toml, table, validated
+from qtlbench.errors import SweepError, unknown
+from qtlbench.validation import read_toml, table, validated
 
 LOCAL = "local"
 _PROFILES = Path(__file__).parent / "profiles"

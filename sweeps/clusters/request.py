@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from qtlbench.errors import SweepError
 from qtlbench.sweeps.clusters.profile import Profile
-from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.machine import GIB, HEAD_MEMORY, NODE_MEMORY, Node
 from qtlbench.sweeps.plan import finish_time
 

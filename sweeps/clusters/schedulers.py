@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from qtlbench.sweeps.errors import SweepError, SweepFailed
+from qtlbench.errors import SweepError, SweepFailed
 
 _TIMEOUT_SECONDS = 120
 

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import jinja2
 
-from qtlbench.featurize.console import say
+from qtlbench.console import say
+from qtlbench.errors import SweepError, SweepFailed
 from qtlbench.sweeps.clusters.profile import Profile
 from qtlbench.sweeps.clusters.request import Request
 from qtlbench.sweeps.clusters.schedulers import SCHEDULERS
-from qtlbench.sweeps.errors import SweepError, SweepFailed
 from qtlbench.sweeps.launch import Launch, Order
 from qtlbench.sweeps.machine import HEAD_MEMORY, NODE_MEMORY
-from qtlbench.sweeps.wording import roughly
+from qtlbench.wording import roughly
 
 # Jobs inherit no variables. These say where code and caches are, and hold no secret.
 _PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONPATH", "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "NUMBA_CACHE_DIR")
@@ -75,7 +75,7 @@ class Submission:
     def _job(self, head: str | None) -> _Job:
         node, overhead = (self.request.worker, NODE_MEMORY) if head else (self.request.head, HEAD_MEMORY)
         module = "qtlbench.sweeps.clusters.node" if head else self.module
-        grant = [
+        allocation = [
             self.launch.folder,
             node.cores,
             node.memory,
@@ -84,7 +84,7 @@ class Submission:
         ]
         return _Job(
             name=self.launch.job_name + ("-workers" if head else ""),
-            command=[sys.executable, "-P", "-u", "-m", module, *map(str, grant)],
+            command=[sys.executable, "-P", "-u", "-m", module, *map(str, allocation)],
             slots=node.cores,
             megabytes_per_slot=math.ceil((node.memory + overhead) / node.cores / 2**20),
             after=self.after,

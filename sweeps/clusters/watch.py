@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qtlbench.featurize.console import say, waiting
+from qtlbench.console import say, waiting
+from qtlbench.errors import SweepError, SweepFailed
 from qtlbench.sweeps.clusters.schedulers import SCHEDULERS, QueuedJob
-from qtlbench.sweeps.errors import SweepError, SweepFailed
 from qtlbench.sweeps.launch import BEAT_SECONDS, Launch, State, StudyId, launches
 
 UNEXPLAINED = "Its head job was killed or could not start. The same command continues the work."
@@ -18,7 +18,7 @@ _ASK_EVERY = 10  # beats between questions to the scheduler, which all its users
 
 
 @dataclass(frozen=True)
-class Sighting:
+class LaunchStatus:
     """A launch, as it is now."""
 
     launch: Launch
@@ -39,7 +39,7 @@ class Sighting:
         return bool(self.head or self.state)
 
 
-def sight(found: Sequence[Launch]) -> list[Sighting]:
+def sight(found: Sequence[Launch]) -> list[LaunchStatus]:
     """Asks each scheduler once."""
     queues: dict[str | None, list[QueuedJob]] = {None: []}
     for name in {launch.order.scheduler for launch in found if launch.order.scheduler}:
@@ -50,11 +50,11 @@ def sight(found: Sequence[Launch]) -> list[Sighting]:
         state, queue = launch.state(), queues.get(launch.order.scheduler)
         working = state and state.is_alive and not launch.outcome()
         jobs = None if queue is None else [job for job in queue if job.name.startswith(launch.job_name)]
-        sightings.append(Sighting(launch, state if working else None, jobs))
+        sightings.append(LaunchStatus(launch, state if working else None, jobs))
     return sightings
 
 
-def queued(out: Path, studies: Sequence[StudyId], stages: Sequence[str]) -> list[Sighting]:
+def queued(out: Path, studies: Sequence[StudyId], stages: Sequence[str]) -> list[LaunchStatus]:
     """These studies' launches of these stages that a scheduler has yet to finish."""
     found = [launch for launch in launches(out, studies) if launch.order.stage in stages]
     return [sighting for sighting in sight(found) if sighting.head and sighting.is_live]
@@ -97,7 +97,7 @@ def cancel(out: Path, studies: Sequence[StudyId]) -> list[str]:
     return [_end(sighting) for sighting in reversed(active)]  # the last first, or it would be released
 
 
-def _end(sighting: Sighting) -> str:
+def _end(sighting: LaunchStatus) -> str:
     launch, order = sighting.launch, sighting.launch.order
     what = f"the {order.title}"
     if not order.scheduler:

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from qtlbench.analysis.findings import analyse
 from qtlbench.analysis.settings import ReportInput, ReportSettings
-from qtlbench.analysis.study import arrange
+from qtlbench.analysis.statistics.findings import analyse
+from qtlbench.analysis.statistics.results import arrange
 from qtlbench.heads.catalogue import HeadSpec
 
 THESIS_HEADS = ("classical", "encoding-only", "ry", "ry-rz", "amplitude", "amplitude-undressed")

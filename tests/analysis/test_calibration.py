@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from qtlbench.analysis import trends
 from qtlbench.analysis.settings import ReportSettings
-from qtlbench.analysis.study import ACCURACY, LOSS, METRICS, arrange
-from qtlbench.analysis.verdicts import by_width, compare, primary_questions
+from qtlbench.analysis.statistics import trends
+from qtlbench.analysis.statistics.results import ACCURACY, LOSS, METRICS, arrange
+from qtlbench.analysis.statistics.verdicts import by_width, compare, primary_questions
 
 from .simulated import grid, simulate
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from qtlbench.analysis.intervals import estimate
+from qtlbench.analysis.statistics.intervals import estimate
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 

@@ -5,9 +5,9 @@ import tomllib
 from manual import blocks, page
 from scipy import stats
 
-from qtlbench.analysis.datafiles import write_data_files
-from qtlbench.analysis.parts import PARTS
+from qtlbench.analysis.report.datafiles import write_data_files
 from qtlbench.analysis.settings import ReportSettings
+from qtlbench.analysis.statistics.contrasts import PARTS
 
 from .simulated import findings_of, full_grid, simulate
 

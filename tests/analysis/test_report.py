@@ -12,17 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from qtlbench.analysis.datafiles import write_data_files
-from qtlbench.analysis.errors import ReportError
-from qtlbench.analysis.figures.circuits import columns
-from qtlbench.analysis.formats import OPTIMISTIC
-from qtlbench.analysis.opening import opening
-from qtlbench.analysis.page import write_page
-from qtlbench.analysis.report import write_report
+from qtlbench.analysis.report.answer import opening
+from qtlbench.analysis.report.datafiles import write_data_files
+from qtlbench.analysis.report.figures.circuits import columns
+from qtlbench.analysis.report.formats import OPTIMISTIC
+from qtlbench.analysis.report.page import write_page
+from qtlbench.analysis.report.tables import tables
+from qtlbench.analysis.report.write import write_report
 from qtlbench.analysis.settings import ReportSettings
-from qtlbench.analysis.tables import tables
+from qtlbench.errors import ReportError
 from qtlbench.heads.catalogue import HEADS, CustomCircuit, HeadSpec
-from qtlbench.heads.circuits import ANSATZES, Cnot, describe
+from qtlbench.heads.circuits.ansatzes import ANSATZES, Cnot, describe
 
 from .simulated import assemble, findings_of, full_grid, grid, simulate, stored
 
@@ -273,7 +273,9 @@ def test_a_drawing_keeps_each_wires_gates_in_order(name):
 
 
 def test_the_report_loads_neither_torch_nor_ray():
-    code = "import sys, qtlbench.analysis.report; print({'torch', 'ray', 'pennylane'} & set(sys.modules))"
+    code = (
+        "import sys, qtlbench.analysis.report.write; print({'torch', 'ray', 'pennylane'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

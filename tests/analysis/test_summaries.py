@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from qtlbench.analysis.summaries import parameter_counts, recall_by_class
+from qtlbench.analysis.statistics.summaries import parameter_counts, recall_by_class
 
 from .simulated import THESIS_HEADS, findings_of, full_grid, grid, simulate
 

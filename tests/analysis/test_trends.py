@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from qtlbench.analysis.published import PAPERS, load_published
-from qtlbench.analysis.remarks import remarks
+from qtlbench.analysis.report.remarks import remarks
 from qtlbench.analysis.settings import Published
-from qtlbench.analysis.study import ACCURACY, LOSS
-from qtlbench.analysis.trends import ALL_RUNS, INTACT, NARROW
+from qtlbench.analysis.statistics.published import PAPERS, load_published
+from qtlbench.analysis.statistics.results import ACCURACY, LOSS
+from qtlbench.analysis.statistics.trends import ALL_RUNS, INTACT, NARROW
 
 from .simulated import findings_of, full_grid, grid, simulate
 

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from qtlbench.analysis.intervals import Interval
-from qtlbench.analysis.opening import opening
-from qtlbench.analysis.parts import part_of
-from qtlbench.analysis.study import ACCURACY, LOSS
-from qtlbench.analysis.verdicts import judge
+from qtlbench.analysis.report.answer import opening
+from qtlbench.analysis.statistics.contrasts import part_of
+from qtlbench.analysis.statistics.intervals import Interval
+from qtlbench.analysis.statistics.results import ACCURACY, LOSS
+from qtlbench.analysis.statistics.verdicts import judge
 from qtlbench.heads.catalogue import CustomCircuit, HeadSpec
 
 from .simulated import assemble, findings_of, full_grid, grid, is_head, simulate, stored

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import DataSettings
-from qtlbench.featurize.sources import read_source
-from qtlbench.featurize.splits import deal
+from qtlbench.featurize.splits import split_corpus
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def dealt_from(tmp_path):
 
     def read(source, vectors=False, sources=None, **settings):
         data = DataSettings(source=str(source), **settings)
-        return deal(read_source(data, vectors, sources, tmp_path / "downloads"), data)
+        return split_corpus(read_source(data, vectors, sources, tmp_path / "downloads"), data)
 
     return read
 

@@ -4,8 +4,8 @@ import tomllib
 
 import pytest
 
+from qtlbench.errors import FeatureError
 from qtlbench.featurize.draft import draft_study
-from qtlbench.featurize.errors import FeatureError
 from qtlbench.featurize.extract import make_features
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from qtlbench.errors import FeatureError, FeaturesMissing
 from qtlbench.featurize import extract
-from qtlbench.featurize.errors import FeatureError, FeaturesMissing
+from qtlbench.featurize.cache.manifest import find_features, open_features
 from qtlbench.featurize.extract import finish, make_features, prepare, write_shard
-from qtlbench.featurize.manifest import find_features, open_features
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 
 NONE = BackboneSettings(model="none")
@@ -160,7 +160,7 @@ def test_preparing_and_finding_import_no_torch(reviews_csv, out, tiny_bert):
     script = f"""
 import sys
 from pathlib import Path
-from qtlbench.featurize.manifest import BackboneSettings, DataSettings
+from qtlbench.featurize.cache.manifest import BackboneSettings, DataSettings
 assert not {{"numpy", "pyarrow", "polars"}} & set(sys.modules)
 from qtlbench.featurize.extract import prepare
 data = DataSettings(source={str(reviews_csv)!r}, text="text", label="label")

@@ -6,13 +6,13 @@ from PIL import Image
 from safetensors.torch import load_file
 from torchvision import models, transforms
 
-from qtlbench.featurize.backbones import fetch_backbone, load_encoder
-from qtlbench.featurize.errors import FeatureError
+from qtlbench.errors import FeatureError
+from qtlbench.featurize.backbones.fetch import fetch_backbone, load_encoder
+from qtlbench.featurize.backbones.pictures import open_picture
+from qtlbench.featurize.cache.manifest import find_features
 from qtlbench.featurize.extract import make_features
-from qtlbench.featurize.fresh import encode_new
-from qtlbench.featurize.manifest import find_features
-from qtlbench.featurize.pictures import open_picture
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
+from qtlbench.featurize.unlabelled import encode_new
 
 SMALL_RESNET = BackboneSettings(model="resnet18", image_size=32)
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
@@ -79,9 +79,9 @@ def test_pictures_are_decoded_as_a_viewer_shows_them(tmp_path):
 @pytest.mark.parametrize("name", ["val", "valid", "dev", "Validation"])
 def test_split_folders(tmp_path, save_pictures, dealt_from, name):
     save_pictures(tmp_path, "train/cat", "train/dog", f"{name}/Cat", f"{name}/dog")
-    dealt = dealt_from(tmp_path)
-    assert (dealt.classes, dealt.counts("validation")) == (["Cat", "dog"], [4, 4])
-    assert all(row.example.id.startswith("train/") for row in dealt.rows["test"])
+    partition = dealt_from(tmp_path)
+    assert (partition.classes, partition.counts("validation")) == (["Cat", "dog"], [4, 4])
+    assert all(row.example.id.startswith("train/") for row in partition.rows["test"])
 
 
 def test_clutter_is_no_class_and_a_train_may_be_one(tmp_path, save_pictures, dealt_from):
@@ -90,9 +90,9 @@ def test_clutter_is_no_class_and_a_train_may_be_one(tmp_path, save_pictures, dea
         (tmp_path / name).write_text("clutter")
     (tmp_path / "car/0.png").rename(tmp_path / "car/0.PNG")
     (tmp_path / "car/loop").symlink_to(tmp_path)
-    dealt = dealt_from(tmp_path)
-    assert (dealt.classes, sum(map(len, dealt.rows.values()))) == (["car", "train"], 8)
-    assert "Passed over what is not an image in a class's folder: car/notes.txt." in dealt.notes
+    partition = dealt_from(tmp_path)
+    assert (partition.classes, sum(map(len, partition.rows.values()))) == (["car", "train"], 8)
+    assert "Passed over what is not an image in a class's folder: car/notes.txt." in partition.notes
 
 
 @pytest.mark.parametrize("inside", ["data", "."])

@@ -12,16 +12,18 @@ import datasets
 import pandas as pd
 import pytest
 
-from qtlbench.featurize import builtin
-from qtlbench.featurize.downloads import fetch_folder
-from qtlbench.featurize.errors import FeatureError
+from qtlbench.errors import FeatureError
 from qtlbench.featurize.extract import make_features, up_to_date
 from qtlbench.featurize.fingerprints import file_hash
+from qtlbench.featurize.readers import builtin
+from qtlbench.featurize.readers.downloads import fetch_folder
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 
 
-def summary(dealt):
-    return {split: [(r.example.id, r.label, r.digest) for r in rows] for split, rows in dealt.rows.items()}
+def summary(partition):
+    return {
+        split: [(r.example.id, r.label, r.digest) for r in rows] for split, rows in partition.rows.items()
+    }
 
 
 @pytest.fixture
@@ -67,10 +69,12 @@ def server(tmp_path):
     ],
 )
 def test_published_counts(public_data, dealt_from, name, options, counts):
-    dealt = dealt_from(name, sources=public_data, **options)
-    assert [dealt.counts(split) for split in dealt.rows] == counts
-    optimistic = any("optimistic" in note for note in dealt.notes)
-    assert optimistic == (name == "ants-bees-mari") == (dealt.rows["validation"] == dealt.rows["test"])
+    partition = dealt_from(name, sources=public_data, **options)
+    assert [partition.counts(split) for split in partition.rows] == counts
+    optimistic = any("optimistic" in note for note in partition.notes)
+    assert (
+        optimistic == (name == "ants-bees-mari") == (partition.rows["validation"] == partition.rows["test"])
+    )
 
 
 def test_the_real_mrpc_is_the_same_by_both_routes(public_data, publish, dealt_from):
@@ -163,9 +167,9 @@ def test_a_hub_data_set_of_the_users(publish, dealt_from):
         "test": rows("test", [-1] * 8),
     }
     publish("someone/things", "short", splits | {"extra": rows("extra", known)})
-    dealt = dealt_from("hf:someone/things", config="short", text="sentence", label="label")
-    assert (dealt.classes, [row.label for row in dealt.rows["test"]]) == (["z", "a"], known)
-    assert "Passed over the Hub's other splits: extra." in dealt.notes
+    partition = dealt_from("hf:someone/things", config="short", text="sentence", label="label")
+    assert (partition.classes, [row.label for row in partition.rows["test"]]) == (["z", "a"], known)
+    assert "Passed over the Hub's other splits: extra." in partition.notes
 
 
 def test_hub_data_sets_of_images_and_of_vectors(tmp_path, publish, save_pictures, dealt_from):

@@ -10,8 +10,8 @@ import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from qtlbench.featurize.errors import FeatureError
-from qtlbench.featurize.formats import open_table
+from qtlbench.errors import FeatureError
+from qtlbench.featurize.readers.formats import open_table
 from qtlbench.featurize.settings import DataSettings
 
 TEXTS = ["A café, très bon", 'it is "fine"', "two\nlines", "£5; too much", "'tis the season", "a | b", "c\\d"]
@@ -26,9 +26,11 @@ def as_csv(rows, **dialect):
     return file.getvalue()
 
 
-def examples(dealt):
-    rows = sorted((row for rows in dealt.rows.values() for row in rows), key=lambda row: int(row.example.id))
-    return [(*row.example.content, dealt.classes[row.label]) for row in rows]
+def examples(partition):
+    rows = sorted(
+        (row for rows in partition.rows.values() for row in rows), key=lambda row: int(row.example.id)
+    )
+    return [(*row.example.content, partition.classes[row.label]) for row in rows]
 
 
 @pytest.fixture
@@ -98,9 +100,9 @@ def test_workbook_with_a_title_and_other_sheets(tmp_path, dealt_from):
                     sheet.write_row(number, 0, row)
         return tmp_path / "data.xlsx"
 
-    dealt = dealt_from(save("2024"), **NAMED)
-    assert examples(dealt) == ROWS
-    assert "Dropped 1 row without a label: data.xlsx row 29." in dealt.notes
+    partition = dealt_from(save("2024"), **NAMED)
+    assert examples(partition) == ROWS
+    assert "Dropped 1 row without a label: data.xlsx row 29." in partition.notes
     with pytest.raises(FeatureError, match=r"data\.sheet to one of '2024', '2025'"):
         dealt_from(save("2024", "2025"), **NAMED)
     assert examples(dealt_from(tmp_path / "data.xlsx", sheet="2025", **NAMED)) == ROWS
@@ -138,17 +140,17 @@ def test_stray_quotes_that_pair_up_are_not_merged_silently(read):
 
 
 def test_text_that_spills_from_the_last_column_is_joined(read):
-    dealt = read("label,text,,\nbad,one, two,three\n" + as_csv((b, a, "", "") for a, b in ROWS))
-    assert examples(dealt) == [("one, two,three", "bad"), *ROWS]
-    assert any("spilt" in note and "line 2" in note for note in dealt.notes)
+    partition = read("label,text,,\nbad,one, two,three\n" + as_csv((b, a, "", "") for a, b in ROWS))
+    assert examples(partition) == [("one, two,three", "bad"), *ROWS]
+    assert any("spilt" in note and "line 2" in note for note in partition.notes)
 
 
 def test_dropped_rows_are_reported_with_their_lines(read):
     rows = "".join(f"text {n},{n % 2}.0\n" for n in range(12))
-    dealt = read("text,label\n ,1\nno label,\nfrom R,NA\nwhole,1\n" + rows)
-    assert dealt.classes == ["0", "1"]
-    assert "Dropped 1 row with an empty text: data.csv line 2." in dealt.notes
-    assert "Dropped 2 rows without a label: data.csv line 3, data.csv line 4." in dealt.notes
+    partition = read("text,label\n ,1\nno label,\nfrom R,NA\nwhole,1\n" + rows)
+    assert partition.classes == ["0", "1"]
+    assert "Dropped 1 row with an empty text: data.csv line 2." in partition.notes
+    assert "Dropped 2 rows without a label: data.csv line 3, data.csv line 4." in partition.notes
 
 
 @pytest.mark.parametrize(
@@ -184,9 +186,11 @@ def test_bad_files_name_the_cause(read, content, changes, message):
 def test_a_file_for_each_split(tmp_path, dealt_from):
     for name, rows in {"my_train.csv": ROWS[:12], "Dev.csv": ROWS[12:18], "test.csv": ROWS[18:]}.items():
         (tmp_path / name).write_text(as_csv([HEADER, *rows]))
-    dealt = dealt_from(tmp_path, **NAMED)
-    assert [row.example.content[0] for row in dealt.rows["validation"]] == [text for text, _ in ROWS[12:18]]
-    assert [len(rows) for rows in dealt.rows.values()] == [12, 6, 6]
+    partition = dealt_from(tmp_path, **NAMED)
+    assert [row.example.content[0] for row in partition.rows["validation"]] == [
+        text for text, _ in ROWS[12:18]
+    ]
+    assert [len(rows) for rows in partition.rows.values()] == [12, 6, 6]
     (tmp_path / "test.csv").write_text("text,label\n")
     with pytest.raises(FeatureError, match="test split is empty"):
         dealt_from(tmp_path, **NAMED)
@@ -194,14 +198,16 @@ def test_a_file_for_each_split(tmp_path, dealt_from):
 
 def test_pairs_and_a_split_column(read):
     folds = ["train", "Train", "VAL", "test"]
-    dealt = read(
+    partition = read(
         as_csv(
             [("a", "b", "label", "fold"), *((f"a{n}", f"b{n}", n // 4 % 2, folds[n % 4]) for n in range(16))]
         ),
         text=["b", 0],
         split="fold",
     )
-    assert [row.example.content for row in dealt.rows["test"]] == [(f"b{n}", f"a{n}") for n in (3, 7, 11, 15)]
+    assert [row.example.content for row in partition.rows["test"]] == [
+        (f"b{n}", f"a{n}") for n in (3, 7, 11, 15)
+    ]
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,13 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qtlbench.featurize.backbones import fetch_backbone, load_encoder
-from qtlbench.featurize.errors import FeatureError, FeaturesMissing
+from qtlbench.errors import FeatureError, FeaturesMissing
+from qtlbench.featurize.backbones.fetch import fetch_backbone, load_encoder
+from qtlbench.featurize.backbones.text_encoder import batches_by_length
+from qtlbench.featurize.cache.manifest import find_features
 from qtlbench.featurize.extract import make_features
-from qtlbench.featurize.fresh import encode_new
-from qtlbench.featurize.manifest import find_features
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
-from qtlbench.featurize.text_encoder import batches_by_length
+from qtlbench.featurize.unlabelled import encode_new
 
 SINGLES = [("Short.",), ("word " * 3000,), ("A longer sentence, café included.",), ("many words " * 90,)]
 PAIRS = [("One.", "Another one here."), ("left " * 40, "right " * 2000), ("Is it so?", "No.")]

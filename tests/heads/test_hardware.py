@@ -8,7 +8,7 @@ from qiskit.quantum_info import SparsePauliOp, Statevector
 
 from qtlbench.heads import HeadError
 from qtlbench.heads.catalogue import CustomCircuit, HeadSpec
-from qtlbench.heads.export import openqasm
+from qtlbench.heads.circuits.export import openqasm
 from qtlbench.heads.hardware import Conditions, compare, device_outputs
 from qtlbench.heads.models import seeded_head
 

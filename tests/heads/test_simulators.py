@@ -21,11 +21,11 @@ from oracles import (
 )
 
 from qtlbench.heads import HeadError, expectations
-from qtlbench.heads.circuits import Cnot, cnots_cancel, describe
+from qtlbench.heads.circuits.ansatzes import Cnot, cnots_cancel, describe
 from qtlbench.heads.crosscheck import light_cone
 from qtlbench.heads.kernels import mps
 from qtlbench.heads.simulate import run_circuit
-from qtlbench.heads.simulators import resolve
+from qtlbench.heads.simulators.resolve import resolve
 
 TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4}
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -211,7 +211,8 @@ import torch
 from functools import partial
 from oracles import *
 from qtlbench.heads import expectations
-from qtlbench.heads.kernels import mps, statevector
+from qtlbench.heads.kernels import mps
+from qtlbench.heads.kernels import statevector
 for name, simulator in [(name, "statevector") for name in CIRCUITS] + [("ry", "mps"), ("ry-rz", "mps")]:
     for qubits in (1, 4, 8):
         arguments = random_arguments(name, qubits, 3, models=2, batch=5)

@@ -10,10 +10,10 @@ from qtlbench.heads import HeadError
 from qtlbench.heads.catalogue import HEADS, CustomCircuit, HeadSpec
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.kernels import statevector
-from qtlbench.heads.loop import example_order
 from qtlbench.heads.models import restore_head, seeded_head
-from qtlbench.heads.protocol import FailedRun, Problem, Split, Splits, TrainingSettings
-from qtlbench.heads.training import rehearse, train
+from qtlbench.heads.training.loop import example_order
+from qtlbench.heads.training.protocol import FailedRun, Problem, Split, Splits, TrainingSettings
+from qtlbench.heads.training.train import rehearse, train
 
 FEATURES, CLASSES = 7, 3
 SETTINGS = TrainingSettings(epochs=3, learning_rate=0.02, decay_every=2)

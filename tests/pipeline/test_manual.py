@@ -6,7 +6,7 @@ import pytest
 import tomlkit
 from manual import blocks, page, shell
 
-from qtlbench.heads.protocol import TrainingSettings
+from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study, presets
 from qtlbench.sweeps.axes import GridBlock

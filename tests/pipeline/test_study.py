@@ -5,8 +5,8 @@ from importlib.resources import files
 import pytest
 from studies import SMALL, VECTORS
 
+from qtlbench.errors import InputError
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.pipeline.result import BAD_INPUT
 from qtlbench.pipeline.study import load_studies, load_study, presets
 from qtlbench.sweeps.grid import possible_runs
 
@@ -31,7 +31,9 @@ def test_every_preset_has_linear_with_six_seeds(preset):
 
 def test_mrpc_thesis_is_the_published_table():
     table = next(
-        path for path in (files("qtlbench.analysis") / "papers").iterdir() if path.name == "mrpc.csv"
+        path
+        for path in (files("qtlbench.analysis.statistics") / "papers").iterdir()
+        if path.name == "mrpc.csv"
     )
     rows = csv.DictReader(line for line in table.read_text().splitlines() if not line.startswith("#"))
     assert cells("mrpc-thesis") == {(row["head"], int(row["qubits"])) for row in rows if row["qubits"]}
@@ -124,7 +126,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, retype):
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(tmp_path, text, message):
-    with pytest.raises(BAD_INPUT, match=message):
+    with pytest.raises(InputError, match=message):
         load(tmp_path, text)
 
 
@@ -139,7 +141,7 @@ def test_a_mistake_is_refused_with_its_cause(tmp_path, text, message):
     ],
 )
 def test_a_mistaken_option_is_refused(names, options, message):
-    with pytest.raises(BAD_INPUT, match=message):
+    with pytest.raises(InputError, match=message):
         load_studies(names, StudyOptions(**options))
 
 

@@ -8,11 +8,11 @@ from qiskit import qasm2
 from studies import Project
 from typer.testing import CliRunner
 
-from qtlbench.heads.protocol import Split, Splits
-from qtlbench.heads.training import train
+from qtlbench.errors import StudyError
+from qtlbench.heads.training.protocol import Split, Splits
+from qtlbench.heads.training.train import train
 from qtlbench.pipeline import load_head
-from qtlbench.pipeline.cli import app
-from qtlbench.pipeline.errors import StudyError
+from qtlbench.pipeline.commands.cli import app
 
 NAMES = ["=1+1", "plain"]
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qtlbench.errors import SweepError
 from qtlbench.heads.catalogue import CustomCircuit, HeadSpec
-from qtlbench.heads.protocol import TRAINING_VERSION, TrainingSettings
+from qtlbench.heads.training.protocol import TRAINING_VERSION, TrainingSettings
 from qtlbench.sweeps.axes import GridBlock
-from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.grid import Cell, expand, possible_runs
-from qtlbench.sweeps.wording import spans
+from qtlbench.wording import spans
 
 THESIS = [TrainingSettings()]
 

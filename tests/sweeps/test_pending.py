@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qtlbench.errors import SweepError
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.protocol import Problem, TrainingSettings
+from qtlbench.heads.training.protocol import Problem, TrainingSettings
 from qtlbench.sweeps.axes import GridBlock
-from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.grid import Cell, expand, possible_runs
 from qtlbench.sweeps.machine import GIB, Node
 from qtlbench.sweeps.pending import Assignment, Pending, reserve_memory

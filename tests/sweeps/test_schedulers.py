@@ -10,7 +10,7 @@ from host import own_host, start_gridengine, start_slurm
 from studies import Project, finished, wait_for
 
 from qtlbench.sweeps.launch import launches
-from qtlbench.sweeps.ray_setup import node_environment, scratch_folder
+from qtlbench.sweeps.tune.ray_setup import node_environment, scratch_folder
 
 pytestmark = pytest.mark.scheduler
 AWKWARD = """my "odd" one's $HOME"""

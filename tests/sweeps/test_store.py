@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from qtlbench.sweeps.errors import SweepError
+from qtlbench.errors import SweepError
 from qtlbench.sweeps.store import FORMAT, read_runs, read_weights
 from qtlbench.sweeps.sweep import missing_work
-from qtlbench.sweeps.worker import carry_out
+from qtlbench.sweeps.tune.worker import carry_out
 
 
 @pytest.fixture
@@ -17,8 +17,8 @@ def assignment(project, tmp_path):
 
 
 def test_what_was_trained_is_what_is_read(project, assignment):
-    from qtlbench.heads.protocol import Split, Splits
-    from qtlbench.heads.training import train
+    from qtlbench.heads.training.protocol import Split, Splits
+    from qtlbench.heads.training.train import train
 
     assert carry_out(assignment).failures == {}
     features, cell = project.study().sweep().features, assignment.trial.cell
@@ -33,7 +33,7 @@ def test_what_was_trained_is_what_is_read(project, assignment):
 
 
 def test_a_run_stopped_at_the_deadline_goes_on_from_its_last_epoch(project, assignment, monkeypatch):
-    from qtlbench.heads.loop import Training
+    from qtlbench.heads.training.loop import Training
 
     carry_out(assignment)
     undisturbed = read_runs(assignment.store, assignment.trial.runs).drop("seconds")

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qtlbench.errors import InputError, SweepError
 from qtlbench.sweeps.clusters.profile import Profile, cluster_named
 from qtlbench.sweeps.clusters.request import Needs, request_for
 from qtlbench.sweeps.clusters.submit import Submission
-from qtlbench.sweeps.errors import SweepError
 from qtlbench.sweeps.launch import Launch
 from qtlbench.sweeps.machine import GIB
 
@@ -92,5 +92,5 @@ def test_a_cluster_file_extends_a_profile(tmp_path):
 )
 def test_a_mistake_in_a_cluster_file_is_named(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
-    with pytest.raises(SweepError, match=message):
+    with pytest.raises(InputError, match=message):
         cluster_named(str(tmp_path / "mine.toml"))

@@ -1,0 +1,1 @@
+"""Words, tables, figures, the page and LaTeX. It computes no statistic."""

@@ -1,0 +1,1 @@
+"""Numbers: intervals, verdicts and trends. It knows no page."""

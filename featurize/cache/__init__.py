@@ -1,0 +1,1 @@
+"""Stored features: shards and their manifest."""

@@ -1,0 +1,66 @@
+"""One Parquet file of ids, labels and vectors. It vouches for itself through its page checksums."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qtlbench.atomic import atomically
+from qtlbench.errors import FeaturesMissing
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+
+def shard_path(folder: Path, shard: str) -> Path:
+    return folder / f"{shard}.parquet"
+
+
+def save_shard(
+    path: Path, ids: Sequence[str], labels: Sequence[int], vectors: "np.ndarray", truncated: int
+) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    features = pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel(), pa.float32()), vectors.shape[1])
+    table = pa.table(
+        {"id": pa.array(ids, pa.string()), "label": pa.array(labels, pa.int64()), "features": features},
+        metadata={"qtlbench.format": str(FORMAT_VERSION), "qtlbench.truncated": str(truncated)},
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as file:
+        # Floats of this kind do not compress.
+        pq.write_table(table, file, compression="none", use_dictionary=False, write_page_checksum=True)
+
+
+def load_shard(path: Path, rows: int, columns: Sequence[str] = ("id", "label", "features")) -> "pa.Table":
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with path.open("rb") as file:
+            table = pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+        if table.num_rows == rows and table.num_columns == len(columns):
+            return table
+    except (OSError, ValueError, pa.ArrowException):
+        pass
+    raise FeaturesMissing(f"The shard {path} is missing or damaged. `qtl features` makes it again.")
+
+
+def is_intact(path: Path, rows: int) -> bool:
+    try:
+        load_shard(path, rows)
+    except FeaturesMissing:
+        return False
+    return True
+
+
+def shard_facts(path: Path) -> tuple[int, int]:
+    """The length of a shard's vectors, and how many of its texts were truncated."""
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as file:
+        schema = pq.read_schema(file)
+    return schema.field("features").type.list_size, int(schema.metadata[b"qtlbench.truncated"])

@@ -1,0 +1,1 @@
+"""What a circuit is: its description, the library, tracing, controls and export."""

@@ -1,0 +1,1 @@
+"""What runs a circuit: one interface, the choice among simulators, and each one's plan and kernel."""

@@ -1,0 +1,1 @@
+"""The protocols, the loop, optimisers, baselines and metrics."""

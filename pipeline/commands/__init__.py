@@ -1,0 +1,1 @@
+"""The `qtl` command, with a file for each group of its commands."""

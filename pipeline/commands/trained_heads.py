@@ -1,0 +1,177 @@
+"""`qtl predict`, `evaluate` and `export`: the commands that use one trained head."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from qtlbench.errors import StudyError
+from qtlbench.pipeline.options import StudyName, StudyOptions, with_options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from qtlbench.pipeline.trained import Trained
+
+SplitName = Literal["train", "validation", "test"]
+Target = Annotated[
+    Path | None, Option(metavar="FILE", help="Write to this new file, not to standard output.")
+]
+_WHICH = "Which head (the best on validation of those that match)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    head: Annotated[str | None, Option(metavar="NAME", help="This head.", rich_help_panel=_WHICH)] = None
+    seed: Annotated[int | None, Option(metavar="N", min=0, help="This seed.", rich_help_panel=_WHICH)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    path: Annotated[
+        Path | None,
+        Argument(
+            metavar="INPUT", help="A table, a file of lines or vectors, an image, or a folder of images."
+        ),
+    ] = None
+    text: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A text; may be repeated. Give two for each pair.")
+    ] = None
+    split: Annotated[SplitName | None, Option(help="The study's own examples of this split.")] = None
+
+    def check(self) -> None:
+        if sum(map(bool, (self.path, self.text, self.split))) > 1:
+            raise StudyError("Give one of INPUT, --text and --split.")
+        if self.path and not self.path.exists():
+            raise StudyError(f"There is no file or folder {self.path}. A text itself goes after --text.")
+
+    def read(self, trained: "Trained") -> tuple[list[str], "np.ndarray"]:
+        """Ids and vectors; of the test split if nothing else is named."""
+        if self.path or self.text:
+            from qtlbench.featurize.unlabelled import encode_new
+
+            return encode_new(trained.features, self.path, self.text or ())
+        split = self.split or "test"
+        return list(trained.features.ids(split)), trained.features.read(split)[0]
+
+
+@with_options
+def predict(
+    study: StudyName, examples: Examples, choice: Choice, options: StudyOptions, to: Target = None
+) -> None:
+    """Label new texts or images with a trained head, as CSV. With no input, label the test split."""
+    examples.check()
+    _check_target(to)
+    trained = _find(study, options, choice)
+
+    import polars as pl
+
+    from qtlbench.analysis.report.csv_text import csv_text
+    from qtlbench.console import waiting
+
+    ids, vectors = examples.read(trained)
+    with waiting("Predicting"):
+        probabilities, names = trained.head.probabilities(vectors), trained.features.classes
+    table = {"id": ids, "prediction": [names[index] for index in probabilities.argmax(axis=1)]}
+    columns = {f"p({name})": column for name, column in zip(names, probabilities.T, strict=True)}
+    _write(csv_text(pl.DataFrame(table | columns)), to)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rehearsal:
+    shots: Annotated[int | None, Option(metavar="N", help="Estimate each <Z> from this many shots.")] = None
+    noise: Annotated[
+        float | None, Option(metavar="P", help="Depolarising noise after each gate, on default.mixed.")
+    ] = None
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="A PennyLane device; by default the fastest.")
+    ] = None
+    shot_seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the shots.")] = 0
+    limit: Annotated[
+        int | None, Option(metavar="N", min=1, help="Only a fixed random subset of this many test examples.")
+    ] = None
+
+
+@with_options
+def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: StudyOptions) -> None:
+    """Score a trained head on the test split with finite shots or noise, as a rehearsal for hardware."""
+    trained = _find(study, options, choice, needs_circuit=True)
+
+    import numpy as np
+
+    from qtlbench.analysis.report.formats import OPTIMISTIC
+    from qtlbench.console import progress
+
+    vectors, labels = trained.features.read("test")
+    rows = np.sort(np.random.default_rng(0).permutation(len(labels))[: rehearsal.limit])
+    with progress("Evaluating", len(rows)) as advance:
+        from qtlbench.heads.hardware import Conditions, compare
+
+        conditions = Conditions(rehearsal.device, rehearsal.shots, rehearsal.noise, rehearsal.shot_seed)
+        exact, found, error = compare(trained.head, vectors[rows], labels[rows], conditions, advance)
+    print(f"{len(rows):,} test examples; {conditions.describe(trained.head)}")
+    print(f"{'':10}{'loss':>10}{'accuracy':>10}{'F1':>10}")
+    for name, scores in (("exact", exact), ("evaluated", found)):
+        print(f"{name:10}{scores.loss:10.6f}{scores.accuracy:10.6f}{scores.f1:10.6f}")
+    print(f"Root mean square error of <Z>: {error:.6f}")
+    if trained.features.optimistic:
+        print(OPTIMISTIC)
+
+
+@with_options
+def export(
+    study: StudyName,
+    examples: Examples,
+    choice: Choice,
+    options: StudyOptions,
+    example: Annotated[
+        int, Option(metavar="N", min=0, help="The example's position in the input, from 0.")
+    ] = 0,
+    to: Target = None,
+) -> None:
+    """Write the trained circuit for one example as OpenQASM 2.0. With no input, the test split's."""
+    examples.check()
+    _check_target(to)
+    trained = _find(study, options, choice, needs_circuit=True)
+
+    _, vectors = examples.read(trained)
+    if example >= len(vectors):
+        raise StudyError(f"--example goes from 0 to {len(vectors) - 1} here, not {example}.")
+
+    from qtlbench.console import waiting
+
+    with waiting("Writing the circuit"):
+        from qtlbench.heads.circuits.export import openqasm
+
+        program = openqasm(trained.head, vectors[example])
+    _write(program, to)
+
+
+def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool = False) -> "Trained":
+    from qtlbench.console import say, waiting
+    from qtlbench.pipeline.trained import find_trained
+
+    with waiting("Loading the head"):
+        trained = find_trained(study, options, choice.head, choice.seed, needs_circuit)
+    among = f", the best on validation of {trained.rivals:,} runs" if trained.rivals > 1 else ""
+    say(f"Using {trained.run.label}{among}.")
+    if trained.stored["collapsed"]:
+        say("This run collapsed: it predicts one class for every test example.", "yellow")
+    return trained
+
+
+def _check_target(to: Path | None) -> None:
+    if to and to.exists():
+        raise StudyError(f"{to} exists. Name another file with --to, or remove it.")
+    if to and not to.parent.is_dir():
+        raise StudyError(f"There is no folder {to.parent} for --to.")
+
+
+def _write(text: str, to: Path | None) -> None:
+    if to:
+        to.write_text(text, encoding="utf-8")
+        print(f"Wrote {to}.")
+    else:
+        sys.stdout.write(text)
