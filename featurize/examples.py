@@ -9,10 +9,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from qtlbench.errors import some
 from qtlbench.featurize.fingerprints import file_hash
+from qtlbench.wording import counted
 
-Inputs = Literal["text", "pair", "image", "vector"]
-Content = tuple[str, ...] | Path | np.ndarray  # one or two texts, an image's file, or a float32 vector
+Inputs = Literal["text", "pair", "image", "vector", "table"]
+# One or two texts, an image's file, or float32 numbers: a vector or a table's row, as a view of one matrix.
+Content = tuple[str, ...] | Path | np.ndarray
 
 _SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -27,6 +30,14 @@ class Example(NamedTuple):
     label: str  # as written; empty when there is none
     split: str | None  # None: to be carved
     place: str  # where to find it, for messages
+    group: str = ""  # its value of data.group; empty for every example, or for none
+
+
+class TableColumn(NamedTuple):
+    """One number of a table's row: the measurement itself, or a category's index. NaN where missing."""
+
+    name: str  # its heading, or its position from 0 where it has none
+    categories: tuple[str, ...] | None = None
 
 
 @dataclass
@@ -37,6 +48,7 @@ class Corpus:
     notes: list[str] = field(default_factory=list)
     published: bool = False  # its splits stay as they are, even where they share examples
     optimistic: bool = False  # the test split is to serve for validation too
+    columns: tuple[TableColumn, ...] = ()  # of a table
 
 
 def split_named(name: str) -> str | None:
@@ -69,3 +81,8 @@ def digests(content: Content) -> tuple[bytes, bytes]:
 
 def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
+
+
+def dropped(places: list[str], why: str) -> list[str]:
+    """A note on rows that were left out, if there are any."""
+    return [f"Dropped {counted(len(places), 'row')} {why}: {some(places, 3)}."] if places else []

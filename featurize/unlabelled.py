@@ -9,7 +9,7 @@ from qtlbench.console import progress, say
 from qtlbench.errors import FeatureError
 from qtlbench.featurize.backbones.fetch import fetch_backbone, load_encoder
 from qtlbench.featurize.cache.manifest import FeatureSet
-from qtlbench.featurize.examples import Content, clean_text
+from qtlbench.featurize.examples import Content, clean_text, dropped
 from qtlbench.featurize.extract import SHARD_ROWS
 from qtlbench.featurize.files import visible_files
 from qtlbench.featurize.readers.builtin import TEXT_SETS
@@ -18,7 +18,6 @@ from qtlbench.featurize.readers.delimited import read_text
 from qtlbench.featurize.readers.formats import READERS, open_table
 from qtlbench.featurize.readers.image_folders import is_image, printable_name
 from qtlbench.featurize.settings import DataSettings
-from qtlbench.featurize.splits import dropped
 
 
 def encode_new(

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from qtlbench.errors import FeatureError, some
-from qtlbench.featurize.examples import Content, Corpus, Example, Inputs, split_named
+from qtlbench.featurize.examples import Content, Corpus, Example, Inputs, dropped, split_named
 from qtlbench.featurize.readers.table import Table
 from qtlbench.featurize.readers.vectors import read_vectors
 from qtlbench.featurize.settings import DataSettings
-from qtlbench.featurize.splits import dropped
 
 Part = tuple[str | None, Table]  # the split that a table's name gives it, and the table
 

@@ -5,11 +5,10 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from qtlbench.errors import FeatureError, some
-from qtlbench.featurize.examples import plain
+from qtlbench.featurize.examples import dropped, plain
 from qtlbench.featurize.labels import GAPS, label_key
 from qtlbench.featurize.readers.table import Table, positions
 from qtlbench.featurize.settings import DataSettings
-from qtlbench.featurize.splits import dropped
 
 MOST_TITLE_ROWS = 100
 _MOST_SEARCHED = 50  # columns, for one of classes
