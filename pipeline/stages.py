@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qtlbench.analysis.settings import ReportInput
+from qtlbench.analysis.settings import OldReportInput as ReportInput
 from qtlbench.console import say, waiting
 from qtlbench.errors import StudyError, SweepFailed
 from qtlbench.heads.training.protocol import Problem

@@ -10,7 +10,7 @@ from qtlbench.analysis.report.latex import write_tables
 from qtlbench.analysis.report.page import write_page
 from qtlbench.analysis.report.tables import tables
 from qtlbench.analysis.report.terminal import print_summary
-from qtlbench.analysis.settings import ReportInput, ReportSettings
+from qtlbench.analysis.settings import OldReportInput, ReportInput, ReportSettings
 from qtlbench.analysis.statistics.findings import analyse
 from qtlbench.analysis.statistics.results import arrange
 from qtlbench.console import waiting
@@ -19,8 +19,26 @@ from qtlbench.errors import ReportError
 WRITTEN = ".written"  # the report's own files, so that the next one removes these and none of the user's
 
 
+def _as_old(new: ReportInput) -> OldReportInput:
+    import polars as pl
+
+    (backbone,) = new.backbones.values()
+    arrays = [pl.Series(new.probabilities(key).ravel()) for key in new.runs["key"]]
+    same = ("name", "command", "classes", "test_labels", "train_counts", "notes", "optimistic", "document")
+    return OldReportInput(
+        runs=new.runs.with_columns(test_probabilities=pl.Series(arrays)),
+        features=backbone.features,
+        provenance=backbone.provenance,
+        specs=list(new.specs.values()),
+        missing=len(new.missing),
+        failures=[(f"{run.cell} seed={run.seed}", run.cause) for run in new.missing if run.cause],
+        **{name: getattr(new, name) for name in same},
+    )
+
+
 def write_report(study: ReportInput, settings: ReportSettings, folder: Path) -> None:
     """Writes everything into `folder`, in place of an earlier report, and prints the verdict."""
+    study = _as_old(study) if isinstance(study, ReportInput) else study
     with waiting("Writing the report") as step:
         findings = analyse(arrange(study, settings))
         try:

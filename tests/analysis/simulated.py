@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from qtlbench.analysis.settings import ReportInput, ReportSettings
+from qtlbench.analysis.settings import OldReportInput as ReportInput
+from qtlbench.analysis.settings import ReportSettings
 from qtlbench.analysis.statistics.findings import analyse
 from qtlbench.analysis.statistics.results import arrange
 from qtlbench.heads.catalogue import HeadSpec
