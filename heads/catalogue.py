@@ -1,9 +1,10 @@
 """Every head: its layers, valid widths, parameter counts and controls. Imports no torch."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from qtlbench.errors import HeadError, unknown
 from qtlbench.heads.circuits.ansatzes import ANSATZES
@@ -14,6 +15,22 @@ MAX_QUBITS = 1000
 MAX_DEPTH = 1000
 NO_SIMULATOR = "none"
 THESIS_CONTROLS = ("encoding-only", "classical")
+
+InputLayer = Literal["trained", "pca", "none"]
+INPUT_LAYERS = get_args(InputLayer)
+# The controls that are derived from a circuit NAME, as the heads NAME-twin and so on.
+DERIVED = {
+    "twin": "with a classical network in the circuit's place",
+    "separable": "without its entangling gates",
+    "frozen": "with its angles never trained",
+}
+DEFAULT_CONTROLS = ("twin", "separable")
+BASELINES = {
+    "logistic": "logistic regression",
+    "svm": "a support vector machine with an RBF kernel",
+    "trees": "gradient-boosted trees",
+    "mlp": "a network with one wide hidden layer",
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +60,18 @@ HEADS = {
     "strongly-entangling": HeadKind("Baronia's hybrid head", "strongly-entangling", ("dense",), hidden=(16,)),
 }
 CUSTOM = HeadKind("the user's own circuit", controls=THESIS_CONTROLS)
+
+
+def split_name(head: str) -> tuple[str, str | None]:
+    """ "ry-twin" is ("ry", "twin"), and "ry" is ("ry", None)."""
+    base, _, suffix = head.rpartition("-")
+    return (base, suffix) if base and suffix in DERIVED else (head, None)
+
+
+def coded_width(features: int, categories: Sequence[int] | None) -> int:
+    """The numbers that a head reads. A table's column gives one for each of its categories."""
+    return sum(max(count, 1) for count in categories) if categories else features
+
 
 Size = int | Literal["qubits", "depth"]
 
@@ -74,18 +103,43 @@ class HeadSpec:
     init_scale: float = DEFAULT_INIT_SCALE
     simulator: str = "auto"
     custom: CustomCircuit | None = None
+    input_layer: InputLayer = "trained"
+    noise: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.custom is None and self.head not in HEADS:
-            raise HeadError(unknown("head", self.head, HEADS))
+        if self.custom is None and not self.is_baseline:
+            if self.base not in HEADS or (self.derived and not HEADS[self.base].circuit):
+                raise HeadError(unknown("head", self.head, [*HEADS, *BASELINES]))
+
+    @property
+    def base(self) -> str:
+        """The head from which this control is derived, or else the head itself."""
+        return split_name(self.head)[0]
+
+    @property
+    def derived(self) -> str | None:
+        """Which of DERIVED this head is."""
+        return split_name(self.head)[1]
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.head in BASELINES
 
     @property
     def kind(self) -> HeadKind:
-        return CUSTOM if self.custom else HEADS[self.head]
+        if self.is_baseline:
+            return HeadKind(BASELINES[self.head], activation=None)
+        return CUSTOM if self.custom else HEADS.get(self.head) or HEADS[self.base]
 
     @property
     def is_quantum(self) -> bool:
-        return bool(self.custom or self.kind.circuit)
+        return bool(self.custom or self.kind.circuit) and self.derived != "twin"
+
+    def derived_controls(self, wanted: Iterable[str] = DEFAULT_CONTROLS) -> list["HeadSpec"]:
+        """Those of DERIVED that are wanted, but for any that equals the circuit. A control has none."""
+        if self.derived or not self.kind.controls:
+            return []
+        return [replace(self, head=f"{self.head}-{name}").canonical() for name in DERIVED if name in wanted]
 
     def canonical(self) -> "HeadSpec":
         """The same head with 0 (or "none") for each setting that does not affect it."""
@@ -94,17 +148,21 @@ class HeadSpec:
             has_angles = bool(self.custom.weights)
         else:
             layered = has_angles = bool(self.kind.circuit and ANSATZES[self.kind.circuit].rotations)
+        has_circuit = bool(self.custom or self.kind.circuit)
+        fixed = self.kind.activation and (has_circuit or self.input_layer == "pca")
         return replace(
             self,
-            qubits=self.qubits if self.is_quantum or self.kind.activation else 0,
+            input_layer=self.input_layer if fixed else "trained",
+            noise=float(self.noise) if self.is_quantum else 0.0,
+            qubits=self.qubits if has_circuit or self.kind.activation else 0,
             depth=self.depth if layered else 0,
-            init_scale=float(self.init_scale) if has_angles else 0.0,
+            init_scale=float(self.init_scale) if has_angles and self.is_quantum else 0.0,
             simulator=self.simulator if self.is_quantum else NO_SIMULATOR,
         )
 
     def why_impossible(self, features: int) -> str | None:
         """The reason why no such head exists for this many features, if there is one."""
-        if self.head != "linear" and not 1 <= self.qubits <= MAX_QUBITS:
+        if self.head != "linear" and not self.is_baseline and not 1 <= self.qubits <= MAX_QUBITS:
             return f"{self.head} takes 1 to {MAX_QUBITS} qubits"
         if not 0 <= self.depth <= MAX_DEPTH:
             return f"{self.head} takes a depth of 0 to {MAX_DEPTH}"

@@ -14,6 +14,7 @@ from qtlbench.heads.costs import CHECKED_EXAMPLES
 from qtlbench.heads.crosscheck import TOLERANCE, lightning_error
 from qtlbench.heads.models import encode
 from qtlbench.heads.simulate import without_denormals
+from qtlbench.heads.training.dataset import Dataset
 from qtlbench.heads.training.loop import Training
 from qtlbench.heads.training.protocol import FailedRun, Problem, Split, Splits, TrainedRun, TrainingSettings
 from qtlbench.heads.training.scores import score
@@ -24,7 +25,7 @@ MAX_STORED_WEIGHTS = 2**22
 def train(
     spec: HeadSpec,
     settings: TrainingSettings,
-    splits: Splits,
+    splits: "Splits | Dataset",
     seeds: Sequence[int],
     checkpoint: Path | None = None,
     on_epoch: Callable[[Training], None] | None = None,
@@ -34,6 +35,10 @@ def train(
     if spec.is_quantum:
         import qtlbench.heads.simulators.lightning  # noqa: F401  # loading PennyLane is no part of a run's time
 
+    if isinstance(splits, Dataset):
+        splits = Splits(
+            *(Split(splits.vectors[r], splits.labels[r]) for r in splits.folds[0]), splits.classes
+        )
     clock = time.thread_time()  # processor time, which other work on the machine does not inflate
     training = Training(
         spec,
