@@ -6,14 +6,13 @@ from functools import partial
 
 import torch
 
-from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.circuits.ansatzes import Circuit, Cnot, Gate, describe
-from qtlbench.heads.costs import CHECKED_WIRES
-from qtlbench.heads.models import circuit_outputs
+from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.simulate import run_circuit
 from qtlbench.heads.simulators.resolve import LIGHTNING
 
 TOLERANCE = 1e-4
+CHECKED_WIRES = 18
 
 
 def light_cone(circuit: Circuit, outputs: Iterable[int]) -> tuple[Circuit, list[int]]:
@@ -35,8 +34,17 @@ def light_cone(circuit: Circuit, outputs: Iterable[int]) -> tuple[Circuit, list[
     return replace(circuit, qubits=len(wires), gates=tuple(moved)), wires
 
 
-def lightning_error(
-    spec: HeadSpec, simulator: str, inputs: torch.Tensor, angles: dict[str, torch.Tensor]
+def lightning_error(spec, simulator, inputs, angles):  # type: ignore[no-untyped-def]
+    from qtlbench.heads.circuits.library import LIBRARY
+
+    if spec.custom:
+        return None
+    source = LIBRARY[spec.kind.circuit.removesuffix("-separable")]
+    return source.at(spec.qubits, spec.depth, "separable" in spec.head).check(simulator, inputs, angles)
+
+
+def difference_from_lightning(
+    spec: SizedCircuit, simulator: str, inputs: torch.Tensor, angles: dict[str, torch.Tensor]
 ) -> float | None:
     """The largest difference for one model, or None where no output's light cone fits.
 
@@ -45,14 +53,14 @@ def lightning_error(
     names = list(angles)
 
     def on(device: str, x: torch.Tensor, *values: torch.Tensor) -> torch.Tensor:
-        return circuit_outputs(spec, device, x, dict(zip(names, values, strict=True)))
+        return spec.run(device, x, dict(zip(names, values, strict=True)))
 
-    if spec.kind.circuit == "amplitude":  # or the gradient, and its rounding, would scale with 1 / norm
+    if spec.source.pads:  # or the gradient, and its rounding, would scale with 1 / norm
         inputs = torch.nn.functional.normalize(inputs, dim=-1)
     if simulator != "mps" or spec.qubits <= CHECKED_WIRES:
         return _difference(partial(on, simulator), partial(on, LIGHTNING), [inputs, *angles.values()])
 
-    circuit = describe(str(spec.kind.circuit), spec.qubits, spec.depth)
+    circuit = describe(spec._name, spec.qubits, spec.depth)
     errors = []
     # One example at each end of the chain, where the cones are narrowest.
     for example, order in zip((0, -1), (range(spec.qubits), range(spec.qubits)[::-1]), strict=True):

@@ -9,7 +9,6 @@ import torch
 
 from qtlbench.errors import HeadError
 from qtlbench.heads.circuits.ansatzes import Circuit, ansatz_named, describe
-from qtlbench.heads.costs import require_memory
 from qtlbench.heads.kernels import mps, statevector
 from qtlbench.heads.kernels.call import Call
 from qtlbench.heads.simulators.resolve import resolve, working_bytes
@@ -67,6 +66,8 @@ def _prepare(
         sizes = f"{least} to {most}" if least < most else str(most)
         raise HeadError(f"{name} on {qubits} qubits takes {sizes} inputs an example, not {inputs[-1]}.")
     samples = inputs[:-1].numel() if training else 1
+    from qtlbench.heads.costs import require_memory
+
     require_memory(f"{name} at {qubits} qubits", working_bytes(chosen, ansatz, qubits, depth, samples))
     return describe(name, qubits, depth), chosen
 

@@ -11,12 +11,12 @@ import pennylane as qml
 import torch
 
 from qtlbench.errors import HeadError, unknown
-from qtlbench.heads.catalogue import CustomCircuit
+from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.simulators.devices import measured, open_device
 
 
 @contextmanager
-def blamed(custom: CustomCircuit) -> Iterator[None]:
+def blamed(custom: CircuitSource) -> Iterator[None]:
     """Turn whatever the user's code raises into one line that points into their file."""
     try:
         yield
@@ -29,7 +29,7 @@ def blamed(custom: CustomCircuit) -> Iterator[None]:
 
 
 @lru_cache(maxsize=16)
-def user_gates(custom: CustomCircuit) -> Callable[..., None]:
+def user_gates(custom: CircuitSource) -> Callable[..., None]:
     module = ModuleType(f"qtlbench_circuit_{custom.function}")
     module.__file__ = custom.filename
     sys.modules[module.__name__] = module  # dataclasses look their module up
@@ -62,7 +62,7 @@ def _is_z_on_each_wire(found: list, qubits: int) -> bool:
 
 
 def custom_expectations(
-    custom: CustomCircuit, simulator: str, inputs: torch.Tensor, weights: Mapping[str, torch.Tensor]
+    custom: CircuitSource, simulator: str, inputs: torch.Tensor, weights: Mapping[str, torch.Tensor]
 ) -> torch.Tensor:
     """inputs (models, batch, qubits), each weight (models, ...) -> (models, batch, qubits)."""
     # Double precision whatever the inputs: the user's gates may hold matrices that are checked for unitarity.

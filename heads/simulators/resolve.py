@@ -8,12 +8,12 @@ from functools import lru_cache
 from importlib.metadata import entry_points
 
 from qtlbench.errors import HeadError, unknown
-from qtlbench.heads.catalogue import MAX_DEPTH, MAX_QUBITS
 from qtlbench.heads.circuits.ansatzes import Ansatz, ansatz_named
 
 LIGHTNING = "lightning.qubit"
 OURS = ("statevector", "mps")
 LANES = 16
+MAX_QUBITS = MAX_DEPTH = 1000
 MAX_STATE_QUBITS = 30
 MAX_MPS_DEPTH = 10
 
