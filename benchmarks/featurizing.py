@@ -21,7 +21,7 @@ from timing import print_table
 from qtlbench.console import unobserved
 from qtlbench.featurize.backbones.fetch import fetch_backbone, load_encoder
 from qtlbench.featurize.extract import SHARD_ROWS
-from qtlbench.featurize.quiet import quiet_hub
+from qtlbench.featurize.hub import quiet_hub
 from qtlbench.featurize.readers.builtin import read_built_in
 from qtlbench.featurize.settings import BackboneSettings
 

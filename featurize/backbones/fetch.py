@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from qtlbench.console import Advance, waiting
 from qtlbench.errors import FeatureError, first_line
 from qtlbench.featurize.fingerprints import Fingerprint
-from qtlbench.featurize.quiet import quiet_hub
+from qtlbench.featurize.hub import quiet_hub
 from qtlbench.featurize.settings import BackboneSettings
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from qtlbench.errors import FeatureError, first_line, some
 from qtlbench.featurize.backbones.speedups import use_onednn
-from qtlbench.featurize.quiet import quiet_hub
+from qtlbench.featurize.hub import quiet_hub
 from qtlbench.featurize.settings import BackboneSettings
 
 

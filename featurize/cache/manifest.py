@@ -6,23 +6,39 @@ under `features/index/`, which is named by those settings.
 
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qtlbench.atomic import write_atomically
 from qtlbench.errors import FeatureError, FeaturesMissing
-from qtlbench.featurize.cache.shards import FORMAT_VERSION, is_intact, load_shard, shard_path
+from qtlbench.featurize.cache.shards import FORMAT_VERSION, as_matrix, is_intact, load_shard, shard_path
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
-from qtlbench.featurize.settings import BackboneSettings, DataSettings
+from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
+    from qtlbench.featurize.cache.layout import Layout
+    from qtlbench.featurize.examples import TableColumn
+
+
+class Partitions(NamedTuple):
+    """Every row of a set of features, and what each fold does with it."""
+
+    vectors: "np.ndarray"
+    labels: "np.ndarray"
+    groups: "np.ndarray"
+    folds: list[tuple["np.ndarray", ...]]  # the rows to train, validate and test on, each in rising order
+
 
 @dataclass(frozen=True)
 class FeatureSet:
+    """Stored features. With folds, "test" is every row that is tested; the other splits are fold 0's."""
+
     key: str  # of the examples, their splits, the backbone's revision and its settings
     folder: Path
     dimension: int
@@ -31,46 +47,98 @@ class FeatureSet:
     notes: list[str]
     optimistic: bool  # the validation split is a copy of the test split
     provenance: dict[str, str]
-    shards: dict[str, int]  # the rows of each
+    shards: dict[str, int]  # the rows of each, in the order of the rows
     data: DataSettings
-    backbone: BackboneSettings  # with its revision pinned
-    inputs: str  # "text", "pair", "image" or "vector"
+    backbone: BackboneSettings  # with its revision, pooling and length pinned
+    inputs: str  # "text", "pair", "image", "vector" or "table"
     fingerprints: dict[str, Fingerprint]  # of the local "data" and "backbone"
+    layout: str | None = None  # the name of the file of groups and folds; format 1 has none
+    columns: tuple["TableColumn", ...] = ()  # of a table
+    levels: tuple[float, float] | None = None  # black and white, of images deeper than 8 bits
+
+    @property
+    def folds(self) -> int:
+        return self.data.folds or 1
 
     def read(self, split: str) -> tuple["np.ndarray", "np.ndarray"]:
         """Vectors (rows, dimension) in float32, and labels (rows,) in int64."""
-        import numpy as np
-
-        vectors = np.empty((sum(self.counts[split]), self.dimension), np.float32)
-        start = 0
-        for shard, rows in self._shards_of(split).items():
-            column = load_shard(shard_path(self.folder, shard), rows, ["features"])["features"]
-            values = np.from_dlpack(column.combine_chunks().flatten())
-            vectors[start : start + rows] = values.reshape(rows, -1)
-            start += rows
-        return vectors, self.labels(split)
+        return self._vectors(self._rows(split)), self.labels(split)
 
     def labels(self, split: str) -> "np.ndarray":
-        import numpy as np
-
-        return np.from_dlpack(self._column(split, "label").combine_chunks()).copy()
+        return self._labels(self._rows(split))
 
     def ids(self, split: str) -> list[str]:
-        return self._column(split, "id").to_pylist()
+        parts = self._parts("id", self._rows(split))
+        return [name for column, wanted in parts for name in column.take(wanted).to_pylist()]
+
+    def groups(self, split: str) -> "np.ndarray":
+        """A number for each row. Copies share one, or else the rows of one value of data.group."""
+        return self._layout.groups[self._rows(split)]
+
+    def test_folds(self) -> "np.ndarray":
+        """The fold that tests each row of the test split."""
+        return self._layout.test_folds()
+
+    def partitions(self) -> Partitions:
+        rows, layout = self._layout.rows(), self._layout
+        folds = [tuple(layout.rows(split, fold) for split in SPLITS) for fold in range(self.folds)]
+        return Partitions(self._vectors(rows), self._labels(rows), layout.groups, folds)
 
     def damaged_shards(self) -> list[Path]:
         paths = {shard_path(self.folder, shard): rows for shard, rows in self.shards.items()}
-        return [path for path, rows in paths.items() if not is_intact(path, rows)]
+        damaged = [path for path, rows in paths.items() if not is_intact(path, rows)]
+        if self.layout:
+            from qtlbench.featurize.cache.layout import Layout
 
-    def _shards_of(self, split: str) -> dict[str, int]:
-        return {shard: rows for shard, rows in self.shards.items() if shard.startswith(f"{split}-")}
+            try:
+                Layout.load(self.folder / self.layout)
+            except FeaturesMissing:
+                damaged.append(self.folder / self.layout)
+        return damaged
 
-    def _column(self, split: str, name: str) -> "pa.ChunkedArray":
-        import pyarrow as pa
+    @cached_property
+    def _layout(self) -> "Layout":
+        from qtlbench.featurize.cache.layout import Layout
 
-        shards = self._shards_of(split).items()
-        tables = [load_shard(shard_path(self.folder, shard), rows, [name]) for shard, rows in shards]
-        return pa.concat_tables(tables)[name]
+        if self.layout:
+            return Layout.load(self.folder / self.layout)
+        shards = (shard_path(self.folder, shard) for shard in self.shards)
+        columns = (
+            load_shard(*shard, ["features"]) for shard in zip(shards, self.shards.values(), strict=True)
+        )
+        vectors = (vector for table in columns for vector in as_matrix(table["features"].combine_chunks()))
+        return Layout.of_vectors(vectors, [sum(self.counts[split]) for split in SPLITS])
+
+    def _rows(self, split: str) -> "np.ndarray":
+        import numpy as np
+
+        if self.folds > 1:
+            return self._layout.rows(split, None if split == "test" else 0)
+        start = sum(sum(self.counts[earlier]) for earlier in SPLITS[: SPLITS.index(split)])
+        return np.arange(start, start + sum(self.counts[split]))
+
+    def _parts(self, name: str, rows: "np.ndarray") -> Iterator[tuple["pa.Array", "np.ndarray"]]:
+        """One column of each shard that holds any of these rising rows, and their places in it."""
+        start = 0
+        for shard, size in self.shards.items():
+            wanted = rows[slice(*rows.searchsorted([start, start + size]))] - start
+            if len(wanted):
+                yield load_shard(shard_path(self.folder, shard), size, [name])[name].combine_chunks(), wanted
+            start += size
+
+    def _vectors(self, rows: "np.ndarray") -> "np.ndarray":
+        import numpy as np
+
+        vectors, start = np.empty((len(rows), self.dimension), np.float32), 0
+        for column, wanted in self._parts("features", rows):
+            vectors[start : start + len(wanted)] = as_matrix(column)[wanted]
+            start += len(wanted)
+        return vectors
+
+    def _labels(self, rows: "np.ndarray") -> "np.ndarray":
+        import numpy as np
+
+        return np.concatenate([np.from_dlpack(part)[wanted] for part, wanted in self._parts("label", rows)])
 
 
 def find_features(data: DataSettings, backbone: BackboneSettings, out: Path) -> FeatureSet:
@@ -146,4 +214,5 @@ def _load(path: Path, root: Path) -> FeatureSet | None:
     record["data"] = DataSettings(**record["data"])
     record["backbone"] = BackboneSettings(**record["backbone"])
     record["fingerprints"] = {role: Fingerprint(**seen) for role, seen in record["fingerprints"].items()}
+    record["columns"] = tuple(record.get("columns", ()))
     return FeatureSet(**record)

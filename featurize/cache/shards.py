@@ -49,6 +49,13 @@ def load_shard(path: Path, rows: int, columns: Sequence[str] = ("id", "label", "
     raise FeaturesMissing(f"The shard {path} is missing or damaged. `qtl features` makes it again.")
 
 
+def as_matrix(vectors: "pa.Array") -> "np.ndarray":
+    """A shard's column of vectors, without a copy."""
+    import numpy as np
+
+    return np.from_dlpack(vectors.flatten()).reshape(len(vectors), -1)
+
+
 def is_intact(path: Path, rows: int) -> bool:
     try:
         load_shard(path, rows)
