@@ -1,0 +1,141 @@
+"""What a function reads besides its arguments: globals, closures, attributes and random generators.
+A trace holds only for as long as they stay as they were."""
+
+import pickle
+import random
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+
+from qtlbench.heads.circuits.tracing.blame import is_library
+
+_MISSING = object()
+_PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
+
+
+def shared_generators() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """Of globals and attributes. A string may name an attribute too."""
+    yield from code.co_names
+    for value in code.co_consts:
+        if isinstance(value, CodeType):
+            yield from _names(value)
+        elif isinstance(value, str) and value.isidentifier():
+            yield value
+
+
+def _contents(value: Any) -> object:
+    """Of a thing that can change in place."""
+    if isinstance(value, torch.Tensor):
+        return value.requires_grad or value.tolist()  # a trainable one has no trace, whatever it holds
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, _GENERATORS):
+        return pickle.dumps(value.get_state().numpy() if isinstance(value, torch.Generator) else value)
+    return [*map(id, value), *map(id, value.values() if isinstance(value, dict) else ())]
+
+
+class Surroundings:
+    """Found by following every name in the function's code, and in the user's code that it reaches."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._entries: list[tuple[Mapping[str, Any], str, object]] = []
+        self._cells: list[tuple[Any, str, object]] = []
+        self._mutables: list[tuple[object, str, object]] = []
+        self._seen: dict[int, object] = {}  # it keeps them alive, so that no id is used again
+        self._names = {"forward", "__call__"}
+        self._namespaces: list[tuple[Mapping[str, Any], set[str]]] = []
+        self._visit(function, "the function")
+        # Any name may be an attribute of any object, and each method found brings more names.
+        while pending := [(space, done) for space, done in self._namespaces if self._names - done]:
+            for space, done in pending:
+                names = self._names - done
+                done |= names
+                for name in names & space.keys():
+                    self._watch(space, name)
+
+    def changed(self) -> str | None:
+        """The name of something that is no longer as it was."""
+        for space, name, value in self._entries:
+            if space.get(name, _MISSING) is not value:
+                return name
+        for cell, name, value in self._cells:
+            if cell.cell_contents is not value:
+                return name
+        for value, name, contents in self._mutables:
+            if _contents(value) != contents:
+                return name
+        return None
+
+    def _watch(self, space: Mapping[str, Any], name: str) -> None:
+        self._entries.append((space, name, space[name]))
+        self._visit(space[name], name)
+
+    def _visit(self, value: Any, name: str) -> None:
+        if id(value) in self._seen:
+            return
+        self._seen[id(value)] = value
+        if isinstance(value, _PLAIN):
+            return
+        if isinstance(value, (torch.Tensor, np.ndarray, list, dict, set, *_GENERATORS)):
+            self._mutables.append((value, name, _contents(value)))
+        parts: Any = ()
+        if isinstance(value, list | tuple | set | dict):
+            parts = value.values() if isinstance(value, dict) else value
+        elif isinstance(value, FunctionType):
+            self._visit_function(value)
+        elif isinstance(value, MethodType):
+            parts = value.__func__, value.__self__
+        elif isinstance(value, partial):
+            parts = value.func, value.args, value.keywords
+        elif isinstance(value, property | staticmethod | classmethod):
+            parts = (value.fget if isinstance(value, property) else value.__func__,)
+        elif isinstance(value, qml.QNode):
+            self._watch(vars(value), "func")
+        elif isinstance(value, qml.operation.Operator):
+            parts = value.data
+        elif isinstance(value, ModuleType | type):
+            if not is_library(value.__name__ if isinstance(value, ModuleType) else value.__module__):
+                self._namespaces.append((vars(value), set()))
+                parts = getattr(value, "__bases__", ())
+        elif hasattr(value, "__dict__") and not isinstance(value, torch.Tensor | qml.devices.Device):
+            self._namespaces.append((vars(value), set()))
+            parts = (type(value),)
+            if isinstance(value, torch.nn.Module):
+                self._visit_module(value)
+        for part in parts:
+            self._visit(part, name)
+
+    def _visit_module(self, module: torch.nn.Module) -> None:
+        spaces: list[Any] = [module._parameters, module._buffers, module._modules]
+        if not is_library(type(module).__module__):
+            self._namespaces += [(space, set()) for space in spaces]
+            return
+        self._watch(vars(module), "training")  # torch's own code is not searched for names
+        for space in spaces:
+            for name in space:
+                self._watch(space, name)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        code = function.__code__
+        users = not is_library(function.__globals__.get("__name__"))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            # A library's function may wrap the user's. An empty cell is less than any other.
+            if cell > CellType() and (users or callable(cell.cell_contents)):  # type: ignore[operator]
+                self._cells.append((cell, name, cell.cell_contents))
+                self._visit(cell.cell_contents, name)
+        if users:
+            names = set(_names(code))
+            self._names |= names
+            for name in names & function.__globals__.keys():
+                self._watch(function.__globals__, name)
+            self._visit((function.__defaults__, function.__kwdefaults__), "a default argument")
