@@ -3,22 +3,26 @@
 import tomllib
 from typing import Any
 
-from pydantic import BaseModel
-
 from qtlbench.analysis.settings import ReportSettings
 from qtlbench.errors import StudyError, unknown
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
-from qtlbench.heads.training.protocol import TrainingSettings
+from qtlbench.heads.catalogue import split_name
+from qtlbench.heads.training.protocol import TrainingSettings, TuneSettings
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.sweeps.axes import GridBlock, as_list
+from qtlbench.sweeps.axes import GridBlock
+from qtlbench.sweeps.values import as_list
 from qtlbench.validation import spelt, table
 
-SECTIONS: dict[str, type[BaseModel]] = {
-    "data": DataSettings,
-    "backbone": BackboneSettings,
-    "grid": GridBlock,
-    "training": TrainingSettings,
-    "report": ReportSettings,
+# The keys of each section. An axis of [grid] is typed only there, though another section's model holds it.
+SECTIONS: dict[str, list[str]] = {
+    "data": [*DataSettings.model_fields],
+    "backbone": [*BackboneSettings.model_fields],
+    "grid": [*GridBlock.model_fields],
+    "training": [
+        key for key in TrainingSettings.model_fields if key not in (*GridBlock.model_fields, "tune")
+    ],
+    "tune": [*TuneSettings.model_fields],
+    "report": [*ReportSettings.model_fields],
 }
 Document = dict[str, Any]
 Overrides = dict[tuple[str, str], Any]  # by section and key
@@ -31,8 +35,8 @@ def read_overrides(options: StudyOptions) -> Overrides:
         section, dot, key = map(spelt, name.partition("."))
         if not (equals and dot):
             raise StudyError(f"--set takes section.key=value, such as grid.depth=3, not {setting!r}.")
-        if section not in SECTIONS or key not in SECTIONS[section].model_fields:
-            valid = [f"{title}.{field}" for title, model in SECTIONS.items() for field in model.model_fields]
+        if section not in SECTIONS or key not in SECTIONS[section]:
+            valid = [f"{title}.{field}" for title, keys in SECTIONS.items() for field in keys]
             raise StudyError(f"--set: {unknown('setting', name, valid)}")
         overrides[section, key] = _value(value.strip())
     named = {("grid", key): getattr(options, key) for key in ("heads", "qubits", "seeds", "simulator")}
@@ -55,13 +59,13 @@ def sections_of(raw: Document, overrides: Overrides, where: str) -> Document:
     _check_placement(raw, None, where)
     given = table(raw, where, [*SECTIONS, "circuits"], "section")
     document: Document = {"circuits": given.get("circuits", {})}
-    for title, model in SECTIONS.items():
+    for title, keys in SECTIONS.items():
         value = given.get(title, {})
         changes = {key: setting for (section, key), setting in overrides.items() if section == title}
-        blocks = value if title == "grid" and isinstance(value, list) and value else [value]
+        blocks = value if title == "grid" and isinstance(value, list | tuple) and value else [value]
         for block in blocks:
             _check_placement(block, title, where)
-        blocks = [table(block, f"{where}: [{title}]", model.model_fields) for block in blocks]
+        blocks = [table(block, f"{where}: [{title}]", keys) for block in blocks]
         if title == "grid" and "heads" in changes:
             blocks = _keep_heads(blocks, head_names(changes.pop("heads")))
         changed = [block | changes for block in blocks]
@@ -72,7 +76,7 @@ def sections_of(raw: Document, overrides: Overrides, where: str) -> Document:
 def _check_placement(values: Any, section: str | None, where: str) -> None:
     """A right key in the wrong section is not a misspelling."""
     for key in values if isinstance(values, dict) else ():
-        homes = [title for title, model in SECTIONS.items() if spelt(key) in model.model_fields]
+        homes = [title for title, keys in SECTIONS.items() if spelt(key) in keys]
         if homes and section not in homes and (section, spelt(key)) != ("grid", "seed"):  # that is `seeds`
             raise StudyError(f"{where}: {key} belongs under the line [{homes[0]}].")
 
@@ -88,6 +92,8 @@ def _keep_heads(blocks: list[Document], wanted: list[str]) -> list[Document]:
     if not wanted:
         raise StudyError("--heads needs at least one head, such as --heads ry,classical.")
     own = [head_names(block.get("heads", GridBlock().heads)) for block in blocks]
+    for heads in own:  # a derived control is at home beside its circuit
+        heads += [head for head in wanted if head not in heads and split_name(head)[0] in heads]
     own[0] += [head for head in wanted if not any(head in heads for heads in own)]
     kept = [[head for head in heads if head in wanted] for heads in own]
     return [block | {"heads": heads} for block, heads in zip(blocks, kept, strict=True) if heads]

@@ -4,16 +4,17 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from qtlbench.analysis.settings import OldReportInput as ReportInput
 from qtlbench.console import say, waiting
-from qtlbench.errors import StudyError, SweepFailed
+from qtlbench.errors import SweepFailed
 from qtlbench.heads.training.protocol import Problem
+from qtlbench.pipeline.other_runs import thesis_runs
+from qtlbench.pipeline.report_input import report_input
 from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
+from qtlbench.sweeps.evaluations import evaluate_missing
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
-from qtlbench.sweeps.store import read_runs
-from qtlbench.sweeps.sweep import check, train_missing
+from qtlbench.sweeps.sweep import Sweep, check, train_missing
 from qtlbench.sweeps.tune.session import Session
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def check_fits(study: Study, limit: int) -> None:
 def make_features(study: Study) -> None:
     from qtlbench.featurize import extract
 
-    extract.make_features(study.data, study.backbone, study.out, study.options.sources)
+    for backbone in study.backbones:
+        extract.make_features(study.data, backbone, study.out, study.options.sources)
 
 
 def features(studies: Sequence[Study], workers: int | None, result: Result) -> list[Study]:
@@ -56,13 +58,14 @@ def prepare_features(
     ready, extractions = [], []
     for study in studies:
         with result.watching(study.name):
-            asked = study.data, study.backbone, study.out, study.options.sources
-            if extract.up_to_date(*asked):
-                say(f"{study.name}: its features are up to date.")
-            elif (extraction := extract.prepare(*asked)).missing_shards():
-                extractions.append((study, extraction))
-            else:
-                extract.finish(extraction)
+            for backbone in study.backbones:
+                asked = study.data, backbone, study.out, study.options.sources
+                if extract.up_to_date(*asked):
+                    say(f"{study.name}: its features are up to date.")
+                elif (extraction := extract.prepare(*asked)).missing_shards():
+                    extractions.append((study, extraction))
+                else:
+                    extract.finish(extraction)
             ready.append(study)
     return ready, extractions
 
@@ -88,58 +91,33 @@ def spread_features(
 
 def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[Study]:
     """Gives the studies that were swept, in full or not."""
-    sweeps = []
+    opened: list[tuple[Study, list[Sweep]]] = []
     for study in studies:
         with result.watching(study.name):
-            opened = study.sweep()
-            if opened.features.damaged_shards():
+            sweeps = study.sweeps()
+            if any(one.features.damaged_shards() for one in sweeps):
                 make_features(study)  # names each shard, and makes it again
-                opened = study.sweep()
-            check(opened, session)
-            sweeps.append((study, opened))
+                sweeps = study.sweeps()
+            for one in sweeps:
+                check(one, session)
+            if hint := thesis_runs(study, sweeps):
+                say(hint, "yellow")
+            opened.append((study, sweeps))
     with result.watching():
-        if not train_missing([opened for _, opened in sweeps], session):
+        if not train_missing([one for _, sweeps in opened for one in sweeps], session):
             result.fail(1, "Some runs are not stored. The same command continues the sweep.")
-        return [study for study, _ in sweeps]
+        for study, sweeps in opened:
+            for one in sweeps:
+                evaluate_missing(one, study.report.shots)
+        return [study for study, _ in opened]
     return []
 
 
 def report(studies: Sequence[Study], result: Result) -> None:
     for study in studies:
         with result.watching(study.name):
-            _report(study)
+            with waiting("Reading the runs"):
+                from qtlbench.analysis.report.write import write_report
 
-
-def _report(study: Study) -> None:
-    opened = study.sweep()
-    survey, features = opened.survey(), opened.features
-    for path in survey.damaged:
-        say(f"{path} is damaged and counts as missing; `qtl sweep` trains that run again.")
-    if not survey.stored:
-        command = study.options.command("sweep", study.typed, with_out=True)
-        raise StudyError(
-            f"None of its {len(opened.runs):,} runs is stored in {study.out}. Run `{command}`."
-            + opened.forgotten_options()
-        )
-
-    with waiting("Reading the runs"):
-        from qtlbench.analysis.report.write import write_report
-
-        runs = read_runs(opened.store, survey.stored)
-    content = ReportInput(
-        runs=runs,
-        name=study.name,
-        command=study.options.command("run", study.typed),
-        classes=features.classes,
-        test_labels=features.labels("test"),
-        train_counts=features.counts["train"],
-        features=features.dimension,
-        specs=list(dict.fromkeys(run.cell.spec for run in opened.runs)),
-        missing=len(survey.missing),
-        failures=[(run.label, cause) for run, cause in survey.failures.items()],
-        notes=[*features.notes, *opened.left_out],
-        optimistic=features.optimistic,
-        provenance=features.provenance,
-        document=study.document,
-    )
-    write_report(content, study.report, study.out / "reports" / study.name)
+                content = report_input(study)
+            write_report(content, study.report, study.out / "reports" / study.name)

@@ -1,31 +1,28 @@
 """Loading a study: a preset or a TOML file, checked in full before any work."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qtlbench.analysis.settings import ReportSettings
 from qtlbench.errors import StudyError, unknown
 from qtlbench.featurize.cache.manifest import FeatureSet, find_features
-from qtlbench.featurize.settings import BackboneSettings, DataSettings
-from qtlbench.heads.catalogue import HEADS
-from qtlbench.heads.costs import choose_simulator
-from qtlbench.heads.simulators.resolve import check_name
+from qtlbench.featurize.settings import BackboneSettings, DataSettings, read_backbones
+from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.pipeline.circuit_sections import read_circuits
+from qtlbench.pipeline.grid_sections import read_grid, read_protocols
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.pipeline.overrides import Document, head_names, read_overrides, sections_of
-from qtlbench.sweeps.axes import GridBlock, as_list
-from qtlbench.sweeps.grid import Cells, expand
+from qtlbench.pipeline.overrides import Document, read_overrides, sections_of
+from qtlbench.sweeps.adoption import adopt_older_runs
+from qtlbench.sweeps.grid import Cells
 from qtlbench.sweeps.launch import StudyId
 from qtlbench.sweeps.sweep import Sweep
 from qtlbench.validation import read_toml, validated
 
 PRESETS = Path(__file__).parent / "presets"
 _USUAL_DIMENSION = 768  # of a backbone that does not state its own
-_TRAINING_AXES = ("learning_rate", "optimizer")
 
 
 @dataclass(frozen=True)
@@ -36,27 +33,51 @@ class Study:
     options: StudyOptions
     out: Path  # absolute
     data: DataSettings
-    backbone: BackboneSettings
+    backbones: tuple[BackboneSettings, ...]
+    circuits: Mapping[str, CircuitSource]  # the user's own
     cells: Cells
+    controls: Mapping[str, Sequence[str]]  # of each circuit that is judged
+    training: TrainingSettings  # at the first value of each axis
     report: ReportSettings
-    document: Document  # the file's sections, with the options applied
+    document: Document  # every section, with the options applied
+    features: Sequence[FeatureSet] = field(default=(), compare=False)  # given, in place of those in `out`
 
     @property
     def id(self) -> StudyId:
         return StudyId(self.origin, self.options.name)
 
+    @property
+    def backbone(self) -> BackboneSettings:
+        return self.backbones[0]
+
     def sweep(self) -> Sweep:
-        """Its features, its runs and their store. Raises FeaturesMissing before `qtl features`."""
-        return Sweep.of(self.name, self.cells, find_features(self.data, self.backbone, self.out), self.out)
+        return self.sweeps()[0]
+
+    def sweeps(self) -> list[Sweep]:
+        """For each backbone: its features, runs and store. Raises FeaturesMissing before `qtl features`."""
+        made = self.features or [find_features(self.data, backbone, self.out) for backbone in self.backbones]
+        sweeps = [self._sweep_on(features) for features in made]
+        for sweep in sweeps:
+            adopt_older_runs(sweep)
+        return sweeps
+
+    def foreseen_sweeps(self, coming: Sequence[FeatureSet] = ()) -> list[Sweep]:
+        """For planning before the backbones have run. Unless told the features to come, it reads the data."""
+        given, sweeps = {features.backbone.name: features for features in coming}, []
+        for backbone in self.backbones:
+            if (features := given.get(backbone.name)) is None:
+                from qtlbench.featurize.extract import prepare
+
+                features = prepare(self.data, backbone, self.out, self.options.sources).features
+            sweeps.append(self._sweep_on(replace(features, dimension=features.dimension or _USUAL_DIMENSION)))
+        return sweeps
 
     def foreseen_sweep(self, features: FeatureSet | None = None) -> Sweep:
-        """For planning before the backbone has run. Unless told the features to come, it reads the data."""
-        if features is None:
-            from qtlbench.featurize.extract import prepare
+        return self.foreseen_sweeps([features] if features else [])[0]
 
-            features = prepare(self.data, self.backbone, self.out, self.options.sources).features
-        sized = replace(features, dimension=features.dimension or _USUAL_DIMENSION)
-        return Sweep.of(self.name, self.cells, sized, self.out)
+    def _sweep_on(self, features: FeatureSet) -> Sweep:
+        name = f"{self.name} ({features.backbone.name})" if len(self.backbones) > 1 else self.name
+        return Sweep.of(name, self.cells, features, self.out)
 
 
 def presets() -> dict[str, Path]:
@@ -73,26 +94,49 @@ def load_studies(names: Sequence[str], options: StudyOptions) -> list[Study]:
 
 def load_study(typed: str, options: StudyOptions) -> Study:
     path = _locate(typed)
-    overrides = read_overrides(options)
-    document = sections_of(read_toml(path), overrides, typed)
+    study = make_study(read_toml(path), path.stem, options, path.parent, typed=typed)
+    return replace(study, origin=typed if typed in presets() else str(path.resolve()))
+
+
+def make_study(
+    sections: Document,
+    name: str,
+    options: StudyOptions,
+    base: Path,
+    circuits: Mapping[str, CircuitSource] | None = None,
+    features: Sequence[FeatureSet] = (),
+    typed: str | None = None,
+) -> Study:
+    """From the sections of a study file, whose paths are taken from the folder `base`.
+
+    `circuits` join those of [circuits]. `features`, one for each backbone, stand for those in `options.out`.
+    """
+    typed, overrides = typed or name, read_overrides(options)
+    document = sections_of(sections, overrides, typed)
     where = f"{typed}{' with these options' if overrides else ''}:"
     # A path on the command line is taken from here; one in the file, from the file's folder.
     data_base, model_base = (
-        Path.cwd() if key in overrides else path.parent for key in (("data", "source"), ("backbone", "model"))
+        Path.cwd() if key in overrides else base for key in (("data", "source"), ("backbone", "model"))
     )
     data = validated(DataSettings, document["data"], f"{where} [data]")
-    backbone = validated(BackboneSettings, document["backbone"], f"{where} [backbone]")
+    backbones = read_backbones(document["backbone"], model_base, f"{where} [backbone]")
+    circuits = {**read_circuits(document["circuits"], base, where), **(circuits or {})}
+    cells, controls = read_grid(document, circuits, where)
     return Study(
-        name=_checked_name(path.stem if options.name is None else options.name),
+        name=_checked_name(name if options.name is None else options.name),
         typed=typed,
-        origin=typed if typed in presets() else str(path.resolve()),
+        origin=typed,
         options=options,
         out=options.folder,
         data=data.resolved(data_base),
-        backbone=backbone.resolved(model_base),
-        cells=_cells(document, path.parent, where),
+        backbones=backbones,
+        circuits=circuits,
+        cells=cells,
+        controls=controls,
+        training=read_protocols(document, where)[0],
         report=validated(ReportSettings, document["report"], f"{where} [report]"),
-        document={title: section for title, section in document.items() if section and section != [{}]},
+        document=document,
+        features=features,
     )
 
 
@@ -114,30 +158,3 @@ def _checked_name(name: str) -> str:
     if name.strip() in ("", ".", "..") or "/" in name or not name.isprintable():
         raise StudyError(f"{name!r} cannot name a report's folder. Give a --name without slashes.")
     return name
-
-
-def _cells(document: Document, base: Path, where: str) -> Cells:
-    circuits = read_circuits(document["circuits"], base, where)
-    blocks = []
-    for values in document["grid"]:
-        heads = head_names(values.get("heads", [*GridBlock().heads, *circuits]))
-        for head in heads:
-            if head not in HEADS and head not in circuits:
-                raise StudyError(f"{where} {unknown('head', head, [*HEADS, *circuits])}")
-        blocks.append(validated(GridBlock, values | {"heads": heads}, f"{where} [grid]"))
-    for block in blocks:
-        check_name(block.simulator)
-    cells = expand(blocks, _protocols(document["training"], f"{where} [training]"), circuits)
-    for spec in dict.fromkeys(cell.spec for cell in cells):
-        if not spec.why_impossible(features=1):
-            choose_simulator(spec)  # refuses a circuit that its simulator cannot hold
-    return cells
-
-
-def _protocols(training: Document, where: str) -> list[TrainingSettings]:
-    axes = {key: training[key] for key in _TRAINING_AXES if key in training}
-    choices = [
-        (as_list(value.lower() if isinstance(value, str) else value) or [value]) for value in axes.values()
-    ]
-    combinations = (dict(zip(axes, values, strict=True)) for values in product(*choices))
-    return [validated(TrainingSettings, training | chosen, where) for chosen in combinations]

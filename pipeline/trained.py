@@ -1,18 +1,20 @@
 """Finding one trained head among a study's stored runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtlbench.console import say
-from qtlbench.errors import StudyError
+from qtlbench.errors import StudyError, unknown
 from qtlbench.featurize.cache.manifest import FeatureSet
+from qtlbench.heads.training.protocol import CURVES, merit
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.pipeline.study import load_study
+from qtlbench.pipeline.other_runs import other_runs
+from qtlbench.pipeline.overrides import head_names
+from qtlbench.pipeline.study import Study, load_study
 from qtlbench.sweeps.grid import Run
-from qtlbench.sweeps.store import read_runs, read_weights
 
 if TYPE_CHECKING:
     from qtlbench.heads.models import Head
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Trained:
-    head: "Head"
+    head: "Head"  # with folds, the first fold's model
     run: Run
     stored: dict[str, Any]  # the run's row in the store
     features: FeatureSet
@@ -28,44 +30,58 @@ class Trained:
 
 
 def find_trained(
-    typed: str, options: StudyOptions, head: str | None, seed: int | None, needs_circuit: bool = False
+    typed: str,
+    options: StudyOptions,
+    head: str | None,
+    seed: int | None,
+    backbone: str | None = None,
+    needs_circuit: bool = False,
 ) -> Trained:
-    """The best on validation of the stored runs that match: by accuracy, then by loss."""
-    options = replace(
-        options, heads=head or options.heads, seeds=options.seeds if seed is None else str(seed + 1)
-    )
-    study = load_study(typed, options)
-    sweep = study.sweep()
-    wanted = [run for run in sweep.runs if seed in (None, run.seed)]
-    if options.qubits and not options.heads:  # a width was asked for, and `linear` has none
-        wanted = [run for run in wanted if run.cell.spec.qubits]
-    if needs_circuit and not (wanted := [run for run in wanted if run.cell.spec.is_quantum]):
-        raise StudyError("This needs a head with a circuit, such as --head ry.")
-    if not (runs := sweep.store.survey(wanted).stored):
-        command = options.command("sweep", typed, with_out=True)
-        raise StudyError(
-            f"No such run is stored in {study.out}. `{command}` trains it.{sweep.forgotten_options()}"
-        )
+    """In a study file or a preset, narrowed by these options."""
+    seeds = options.seeds if seed is None else f"{seed}-{seed}"  # a lone number would be a count
+    study = load_study(typed, replace(options, heads=head or options.heads, seeds=seeds))
+    heads = head_names(study.options.heads) if study.options.heads else ()
 
-    rows = read_runs(sweep.store, runs).drop("test_probabilities").to_dicts()
-    ranked = sorted(zip(runs, rows, strict=True), key=lambda pair: _validation_rank(pair[1]))
-    for passed, (run, row) in enumerate(ranked):
-        if (weights := read_weights(study.out, run.key)) is not None:
+    def matches(run: Run) -> bool:
+        spec = run.cell.spec
+        if heads:
+            return spec.head in heads
+        # `linear` and the baselines have no width, and a control is not the circuit that is meant.
+        return not ((options.qubits and not spec.qubits) or (needs_circuit and spec.derived))
+
+    return best_trained(study, matches, backbone, needs_circuit)
+
+
+def best_trained(
+    study: Study, matches: Callable[[Run], bool], backbone: str | None = None, needs_circuit: bool = False
+) -> Trained:
+    """The best on validation of the stored runs that match."""
+    sweeps = study.sweeps()
+    if backbone is not None:
+        names = [sweep.features.backbone.name for sweep in sweeps]
+        if backbone not in names:
+            raise StudyError(unknown("backbone", backbone, names))
+        sweeps = [sweeps[names.index(backbone)]]
+    found = []
+    for sweep in sweeps:
+        wanted = list(filter(matches, sweep.runs))
+        if needs_circuit and not (wanted := [run for run in wanted if run.cell.spec.is_quantum]):
+            raise StudyError("This needs a head with a circuit, such as --head ry.")
+        runs = sweep.store.survey(wanted).stored
+        rows = sweep.store.read([run.key for run in runs]).drop(CURVES).to_dicts()
+        found += [(row, run, sweep) for row, run in zip(rows, runs, strict=True)]
+    if not found:
+        command = study.options.command("sweep", study.typed, with_out=True)
+        message = f"No such run is stored in {study.out}. `{command}` trains it. {other_runs(study, sweeps)}"
+        raise StudyError(message.strip())
+
+    found.sort(key=lambda item: merit(item[0]["kept_accuracy"], item[0]["kept_loss"]), reverse=True)
+    for passed, (row, run, sweep) in enumerate(found):
+        if (weights := sweep.store.weights(run.key)) is not None:
             if passed:
                 say(f"{passed} better on validation had too many weights to be stored.")
-            from qtlbench.heads.models import restore_head
-
-            module = restore_head(
-                run.cell.spec, sweep.features.dimension, len(sweep.features.classes), weights
-            )
-            module.class_names = list(sweep.features.classes)
-            return Trained(module, run, row, sweep.features, len(runs))
-    raise StudyError(f"{runs[0].cell.label} has too many weights to be stored. Pick a narrower head.")
-
-
-def _validation_rank(row: dict[str, Any]) -> tuple[float, float]:
-    epoch = row["best_epoch"] - 1
-    return -row["validation_accuracy"][epoch], row["validation_loss"][epoch]
+            return Trained(sweep.head(run, weights), run, row, sweep.features, len(found))
+    raise StudyError(f"{found[0][1].cell.label} has too many weights to be stored. Pick a narrower head.")
 
 
 def load_head(
@@ -74,6 +90,7 @@ def load_head(
     qubits: int | None = None,
     seed: int | None = None,
     *,
+    backbone: str | None = None,
     out: str | os.PathLike[str] = "data",
     settings: Sequence[str] = (),
 ) -> "Head":
@@ -86,4 +103,4 @@ def load_head(
         qubits=None if qubits is None else str(qubits),
         settings=[settings] if isinstance(settings, str) else list(settings),
     )
-    return find_trained(os.fspath(study), options, head, seed).head
+    return find_trained(os.fspath(study), options, head, seed, backbone).head

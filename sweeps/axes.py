@@ -1,79 +1,93 @@
-"""The axes of a grid, as people type them: one value, a list, or text such as "1-4, 8"."""
+"""The axes of a study. The grid, a run's key and label, the store and the report follow from this table."""
 
-import math
-import re
-from typing import Annotated, Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
-from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, MAX_DEPTH, MAX_QUBITS
-
-MAX_SEEDS = 10_000
-_DASH = r"\s*(?:[-\N{EN DASH}]|\.\.)\s*"
-
-
-def as_list(value: Any) -> list[Any]:
-    """One value, a list, or text with commas or spaces between values."""
-    items = value if isinstance(value, list | tuple) else [value]
-    if any(isinstance(item, bool) for item in items):
-        raise ValueError("true and false are not values of this setting")
-    return [
-        part
-        for item in items
-        for part in (re.findall(r"[^\s,;]+", item) if isinstance(item, str) else [item])
-    ]
+from qtlbench.heads.catalogue import (
+    DEFAULT_DEPTH,
+    DEFAULT_INIT_SCALE,
+    MAX_DEPTH,
+    MAX_QUBITS,
+    HeadSpec,
+    InputLayer,
+)
+from qtlbench.heads.training.protocol import TrainingSettings
+from qtlbench.sweeps.values import Values, angles, as_list, row_counts, seed_numbers, whole_numbers, words
 
 
-def _whole_numbers(value: Any) -> list[Any]:
-    items = value if isinstance(value, list | tuple) else [value]
-    numbers: list[Any] = []
-    for item in as_list([re.sub(_DASH, "-", item) if isinstance(item, str) else item for item in items]):
-        numbers += _span(item) if isinstance(item, str) else [item]
-    return numbers
+@dataclass(frozen=True)
+class Axis:
+    """A setting of which a study may list several values.
+
+    Its name is its key in the study file, its column in every table, and a field of its holder.
+    """
+
+    name: str
+    word: str  # in a sentence
+    kind: type  # of its column
+    holder: Literal["head", "training", "features"]  # HeadSpec, TrainingSettings or the features
+    # Keys and labels leave the default out, so it must be what runs had before the axis existed.
+    default: Any
+    other: Any  # any second value, to ask a head whether it tells the two apart
+    in_grid: Any = None  # its type under [grid]; None where its holder's own section lists it
+
+    def affects(self, spec: HeadSpec) -> bool:
+        changes = [{self.name: self.default}, {self.name: self.other}]
+        if self.holder == "head":
+            return len({replace(spec, **change).canonical() for change in changes}) > 1
+        if self.holder == "training":
+            return len({TrainingSettings(**change).canonical(spec) for change in changes}) > 1
+        return True
+
+    def describe(self, value: Any) -> str:
+        return value if isinstance(value, str) else f"{self.word} {value:.6g}"
 
 
-def _span(text: str) -> range:
-    match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text)
-    if not match:
-        raise ValueError(f'{text!r} is not a whole number or a range; write, for example, "1-4, 8"')
-    first, last = int(match[1]), int(match[2] or match[1])
-    if last < first:
-        raise ValueError(f"the range {text} runs backwards; write {last}-{first}")
-    if last - first >= MAX_SEEDS:
-        raise ValueError(f"the range {text} holds more than {MAX_SEEDS:,} values")
-    return range(first, last + 1)
+def _listed(value: Any, reader: Any, **limits: Any) -> Any:
+    return Annotated[Values[Annotated[value, Field(**limits)]], BeforeValidator(reader)]
 
 
-def _seeds(value: Any) -> list[Any]:
-    """A lone number is a count; a list or a range names the seeds."""
-    if type(value) is int or (isinstance(value, str) and value.strip().isdecimal()):
-        if not 1 <= int(value) <= MAX_SEEDS:
-            raise ValueError(f"the number of seeds must be 1 to {MAX_SEEDS:,}")
-        return list(range(int(value)))
-    return _whole_numbers(value)
+_WIDTHS = _listed(int, whole_numbers, ge=0, le=MAX_QUBITS)
+_DEPTHS = _listed(int, whole_numbers, ge=0, le=MAX_DEPTH)
+_SPREADS = _listed(float, angles, ge=0)
+_LAYERS = _listed(InputLayer, words)
+_LEVELS = _listed(float, as_list, ge=0, le=1)
+_SIZES = _listed(int | None, row_counts, ge=2)
+
+AXES = {
+    axis.name: axis
+    for axis in (
+        Axis("qubits", "qubits", int, "head", 0, 1, _WIDTHS),
+        Axis("depth", "depth", int, "head", DEFAULT_DEPTH, 1, _DEPTHS),
+        Axis("init_scale", "spread", float, "head", DEFAULT_INIT_SCALE, 1.0, _SPREADS),
+        Axis("input_layer", "input layer", str, "head", "trained", "pca", _LAYERS),
+        Axis("noise", "noise", float, "head", 0.0, 0.1, _LEVELS),
+        Axis("train_size", "training rows", int, "training", None, 100, _SIZES),
+        Axis("learning_rate", "rate", float, "training", 1e-3, 0.1),
+        Axis("optimizer", "optimiser", str, "training", "adamw", "adam"),
+        Axis("backbone", "backbone", str, "features", None, None),
+    )
+}
+GRID_AXES = [axis for axis in AXES.values() if axis.in_grid]
+
+_FIELDS: dict[str, Any] = {axis.name: (axis.in_grid, (axis.default,)) for axis in GRID_AXES}
+if TYPE_CHECKING:
+    _GridAxes = BaseModel
+else:
+    _GridAxes = create_model("_GridAxes", **_FIELDS | {"qubits": (_WIDTHS, (2, 4, 8))})
 
 
-def _angles(value: Any) -> list[Any]:
-    return [math.pi if str(item).lower() in ("pi", "π") else item for item in as_list(value)]
-
-
-_Value = TypeVar("_Value")
-Axis = Annotated[
-    tuple[_Value, ...], Field(min_length=1), AfterValidator(lambda values: tuple(dict.fromkeys(values)))
-]
-_Ranges = BeforeValidator(_whole_numbers)
-
-
-class GridBlock(BaseModel):
+class GridBlock(_GridAxes):
     """The study file's [grid], or one of its [[grid]] blocks."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    heads: Annotated[Axis[str], BeforeValidator(as_list)] = ("linear", "classical", "encoding-only", "ry")
-    qubits: Annotated[Axis[Annotated[int, Field(ge=0, le=MAX_QUBITS)]], _Ranges] = (2, 4, 8)
-    seeds: Annotated[Axis[Annotated[int, Field(ge=0, lt=2**31)]], BeforeValidator(_seeds)] = tuple(range(6))
-    depth: Annotated[Axis[Annotated[int, Field(ge=0, le=MAX_DEPTH)]], _Ranges] = (DEFAULT_DEPTH,)
-    init_scale: Annotated[Axis[Annotated[float, Field(ge=0)]], BeforeValidator(_angles)] = (
-        DEFAULT_INIT_SCALE,
+    heads: Annotated[Values[str], BeforeValidator(words)] = ("linear", "classical", "encoding-only", "ry")
+    seeds: Annotated[Values[Annotated[int, Field(ge=0, lt=2**31)]], BeforeValidator(seed_numbers)] = tuple(
+        range(6)
     )
-    simulator: str = "auto"
+    controls: Annotated[tuple[str, ...], BeforeValidator(words)] | None = None  # None: the protocol's
+    baselines: Annotated[tuple[str, ...], BeforeValidator(words)] | None = None
+    simulator: str = "auto"  # no axis: exact simulators are the same experiment

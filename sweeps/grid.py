@@ -3,62 +3,76 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
 
 from qtlbench.errors import SweepError
-from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, CustomCircuit, HeadSpec
-from qtlbench.heads.training.protocol import TRAINING_VERSION, TrainingSettings
-from qtlbench.sweeps.axes import GridBlock
+from qtlbench.heads.catalogue import BASELINES, DEFAULT_CONTROLS, DERIVED, HeadSpec, split_name
+from qtlbench.heads.circuits.sized import trace_all
+from qtlbench.heads.circuits.source import CircuitSource
+from qtlbench.heads.training.protocol import TRAINING_VERSION, Problem, TrainingSettings
+from qtlbench.sweeps.axes import AXES, GRID_AXES, GridBlock
 from qtlbench.wording import spans
 
 MAX_RUNS = 200_000
+_ALWAYS_IN_KEY = ("head", "qubits", "depth", "init_scale", "simulator")
 
 
 @dataclass(frozen=True)
 class Cell:
     """One head at one size under one protocol. Its runs differ only in their seeds."""
 
-    spec: HeadSpec  # canonical
+    spec: HeadSpec  # canonical, as are the settings
     settings: TrainingSettings
 
     @cached_property
+    def values(self) -> dict[str, Any]:
+        """Of each axis but those of the features."""
+        holders = {"head": self.spec, "training": self.settings}
+        return {name: getattr(holders[a.holder], name) for name, a in AXES.items() if a.holder in holders}
+
+    @cached_property
+    def _off_default(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.values.items()
+            if value not in (AXES[name].default, None) and AXES[name].affects(self.spec)
+        }
+
+    @cached_property
     def recipe(self) -> str:
-        """All that decides a run's result, apart from its features and seed."""
-        spec, custom = self.spec, self.spec.custom
+        """All that decides a run's result, apart from its features and seed.
+
+        Defaults are left out, so that an axis or a setting added in a later release orphans no stored run.
+        """
+        spec = self.spec
+        names = [*_ALWAYS_IN_KEY, *(name for name in self._off_default if AXES[name].holder == "head")]
         return json.dumps(
             {
-                "head": spec.head,
-                "qubits": spec.qubits,
-                "depth": spec.depth,
-                "init_scale": spec.init_scale,
-                "simulator": spec.simulator,
-                "circuit": custom and [custom.source, custom.function, custom.weights],
-                # Without defaults, so that a setting added in a later release orphans no stored run.
-                "training": self.settings.model_dump(exclude_defaults=True),
+                **{name: getattr(spec, name) for name in names},
+                "circuit": spec.custom and [spec.custom.source, spec.custom.function, spec.custom.weights],
+                "training": self.settings.recipe,
                 "training_version": TRAINING_VERSION,
             },
             sort_keys=True,
         )
 
     def key(self, features_key: str, seed: int) -> str:
-        return hashlib.sha256(f"{features_key}\n{self.recipe}\n{seed}".encode()).hexdigest()[:24]
+        return short_key(features_key, self.recipe, seed)
 
     @property
     def label(self) -> str:
-        """The head and its width, with each other axis that is off its default."""
-        spec, parts = self.spec, [self.spec.head]
-        if spec.qubits:
-            parts.append(f"qubits={spec.qubits}")
-        if spec.depth not in (0, DEFAULT_DEPTH):
-            parts.append(f"depth={spec.depth}")
-        if spec.init_scale not in (0, DEFAULT_INIT_SCALE):
-            parts.append(f"init_scale={spec.init_scale:.3g}")
-        changed = self.settings.model_dump(include={"learning_rate", "optimizer"}, exclude_defaults=True)
-        return " ".join([*parts, *(f"{name}={value}" for name, value in changed.items())])
+        """The head, with each axis that is off its default."""
+        shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in self._off_default.items()}
+        return " ".join([self.spec.head, *(f"{name}={value}" for name, value in shown.items())])
+
+
+def short_key(*parts: object) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:24]
 
 
 Cells = dict[Cell, list[int]]  # the seeds of each cell
@@ -74,36 +88,100 @@ class Run(NamedTuple):
         return f"{self.cell.label} seed={self.seed}"
 
 
+class Grid(NamedTuple):
+    cells: Cells
+    controls: dict[str, list[str]]  # of each circuit that is judged
+
+
 def expand(
-    blocks: Sequence[GridBlock], protocols: Sequence[TrainingSettings], circuits: Mapping[str, CustomCircuit]
-) -> Cells:
+    blocks: Sequence[GridBlock], protocols: Sequence[TrainingSettings], circuits: Mapping[str, CircuitSource]
+) -> Grid:
     """The union of the blocks. An axis that does not affect a head does not multiply its cells."""
-    size = len(protocols) * sum(
-        len(b.heads) * len(b.qubits) * len(b.depth) * len(b.init_scale) * len(b.seeds) for b in blocks
-    )
-    if size > MAX_RUNS:
+    sizes = (prod(map(len, [block.heads, block.seeds, *_lists(block).values()])) for block in blocks)
+    if (size := len(protocols) * sum(sizes)) > MAX_RUNS:
         raise SweepError(
             f"The grid's axes multiply to {size:,} runs; the limit is {MAX_RUNS:,}. Split it up."
         )
     seeds: dict[Cell, set[int]] = defaultdict(set)
+    controls: dict[str, dict[str, None]] = defaultdict(dict)
     for block in blocks:
-        for head, qubits, depth, scale in product(block.heads, block.qubits, block.depth, block.init_scale):
-            spec = HeadSpec(head, qubits, depth, scale, block.simulator, circuits.get(head)).canonical()
-            for settings in protocols:
-                seeds[Cell(spec, settings)].update(block.seeds)
-    return {cell: sorted(chosen) for cell, chosen in seeds.items()}
+        specs, judged = _heads(block, protocols[0].protocol, circuits)
+        for head, control in judged:
+            controls[head].update({control: None} if control else {})
+        for spec, protocol, change in product(specs, protocols, _points(block, "training")):
+            seeds[Cell(spec, protocol.model_copy(update=change).canonical(spec))].update(block.seeds)
+    cells = {cell: sorted(chosen) for cell, chosen in seeds.items()}
+    return Grid(cells, {head: list(names) for head, names in controls.items()})
 
 
-def possible_runs(cells: Cells, features_key: str, dimension: int) -> tuple[list[Run], list[str]]:
+def _lists(block: GridBlock) -> dict[str, tuple[Any, ...]]:
+    lists = {axis.name: getattr(block, axis.name) for axis in GRID_AXES}
+    # Every level of noise is also shown with the head that was trained without it.
+    return lists | {"noise": tuple(dict.fromkeys([0.0, *lists["noise"]]))}
+
+
+def _points(block: GridBlock, holder: str) -> Iterator[dict[str, Any]]:
+    lists = {name: values for name, values in _lists(block).items() if AXES[name].holder == holder}
+    return (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+
+
+def _heads(
+    block: GridBlock, protocol: str, circuits: Mapping[str, CircuitSource]
+) -> tuple[list[HeadSpec], list[tuple[str, str | None]]]:
+    """A block's heads with their controls and the baselines, and each judged circuit beside each control."""
+
+    def sized(head: str) -> list[HeadSpec]:
+        spec = HeadSpec(head, 0, simulator=block.simulator, custom=circuits.get(split_name(head)[0]))
+        return list(dict.fromkeys(replace(spec, **point).canonical() for point in _points(block, "head")))
+
+    own = [spec for head in block.heads for spec in sized(head)]
+    trace_users_circuits(own)
+    fair = protocol == "fair"
+    wanted = DEFAULT_CONTROLS if block.controls is None and fair else block.controls
+    if wanted is None:  # the thesis's controls count where the grid has them, and are never added to it
+        added, judged = [], [(spec.head, name) for spec in own for name in spec.kind.controls]
+    else:
+        circuit_specs = [spec for spec in own if spec.kind.controls and not spec.derived]
+        named = [spec for name in wanted if name not in DERIVED and circuit_specs for spec in sized(name)]
+        derived = {spec: spec.derived_controls(wanted) for spec in circuit_specs}
+        added = [*(control for controls in derived.values() for control in controls), *named]
+        trace_users_circuits(added)
+        judged = [
+            (spec.head, name)
+            for spec, controls in derived.items()
+            for name in [None, *dict.fromkeys(control.head for control in [*controls, *named])]
+            if name != spec.head
+        ]
+    baselines = (BASELINES if fair else ()) if block.baselines is None else block.baselines
+    return [*own, *added, *(spec for name in baselines for spec in sized(name))], judged
+
+
+def trace_users_circuits(specs: Sequence[HeadSpec]) -> None:
+    """A user's circuit is named by what it does, which only tracing tells."""
+    trace_all([])
+
+
+def possible_runs(cells: Cells, features_key: str, problem: Problem) -> tuple[list[Run], list[str]]:
     """The runs that exist for these features, and why each other cell is left out."""
     runs: list[Run] = []
     widths: dict[str, list[int]] = defaultdict(list)
+    sizes: set[int] = set()
     for cell, seeds in cells.items():
-        if reason := cell.spec.why_impossible(dimension):
+        size = cell.settings.train_size
+        if size and not problem.classes <= size <= problem.train:
+            sizes.add(size)
+        elif reason := cell.spec.why_impossible(problem.features):
             widths[reason].append(cell.spec.qubits)
         else:
+            if size == problem.train:
+                cell = Cell(cell.spec, cell.settings.model_copy(update={"train_size": None}))
             runs += [Run(cell, seed, cell.key(features_key, seed)) for seed in seeds]
     left_out = [f"Left out at {spans(qubits)} qubits: {reason}." for reason, qubits in widths.items()]
+    if sizes:
+        left_out.append(
+            f"Left out at train_size {spans(sizes)}: it must be from {problem.classes}, the number of "
+            f"classes, to {problem.train:,}, the number of training rows."
+        )
     if not runs:
         raise SweepError(" ".join(["The grid has no possible cell.", *left_out]))
-    return runs, left_out
+    return list({run.key: run for run in runs}.values()), left_out

@@ -4,14 +4,20 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from qtlbench.errors import SweepError
 from qtlbench.featurize.cache.manifest import FeatureSet
+from qtlbench.featurize.settings import SPLITS
+from qtlbench.heads.catalogue import coded_width
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.grid import Cell, Run
 from qtlbench.sweeps.machine import GIB
 from qtlbench.wording import spans
+
+if TYPE_CHECKING:
+    from qtlbench.heads.training.dataset import Dataset
 
 START_SECONDS = 20  # of Ray and its workers on one machine, once the kernels are compiled
 
@@ -29,9 +35,22 @@ class Trial:
         return f"{self.cell.label} seeds={spans(run.seed for run in self.runs).replace(' ', '')}"
 
 
+def _categories(features: FeatureSet) -> list[int] | None:
+    return [len(column.categories or ()) for column in features.columns] or None
+
+
 def problem_of(features: FeatureSet) -> Problem:
-    rows = (sum(features.counts[split]) for split in ("train", "validation", "test"))
-    return Problem(features.dimension, len(features.classes), *rows)
+    train, validation, test = (sum(features.counts[split]) for split in SPLITS)
+    width = coded_width(features.dimension, _categories(features))
+    return Problem(width, len(features.classes), train, validation, test // features.folds, features.folds)
+
+
+def data_of(features: FeatureSet) -> "Dataset":
+    from qtlbench.heads.training.dataset import Dataset, Fold
+
+    vectors, labels, _, folds = features.partitions()
+    classes = len(features.classes)
+    return Dataset(vectors, labels, classes, [Fold(*rows) for rows in folds], _categories(features))
 
 
 def plan_trials(runs: Iterable[Run], problem: Problem) -> list[Trial]:

@@ -3,50 +3,26 @@
 import contextlib
 import io
 import json
-import os
 import platform
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qtlbench.atomic import write_atomically
 from qtlbench.errors import SweepError
-from qtlbench.heads.training.protocol import CURVES, TrainedRun
+from qtlbench.heads.training.protocol import TrainedRun
+from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Run
+from qtlbench.sweeps.run_files import intact, read_rows, write_row
 
 if TYPE_CHECKING:
     import numpy as np
     import polars as pl
 
-FORMAT = 1
-_PACKAGES = ("qtlbench", "torch", "numba", "numpy", "pennylane", "pennylane-lightning")
-_SCORES = ("test_loss", "test_accuracy", "test_f1", "test_mcc", "reset_test_loss", "reset_test_accuracy")
-
-
-def _columns() -> dict[str, Any]:
-    """What `read_runs` gives. A file also holds `format`, `recipe` and `weights`."""
-    import polars as pl
-
-    return {
-        "head": pl.String,
-        "qubits": pl.Int64,
-        "depth": pl.Int64,
-        "init_scale": pl.Float64,
-        "learning_rate": pl.Float64,
-        "optimizer": pl.String,
-        "seed": pl.Int64,
-        "simulator": pl.String,
-        "best_epoch": pl.Int64,
-        "collapsed": pl.Boolean,
-        **dict.fromkeys(("seconds", *_SCORES, "lightning_error", "angle_shift"), pl.Float64),
-        **dict.fromkeys(CURVES, pl.List(pl.Float64)),
-        "test_probabilities": pl.List(pl.Float32),
-        "versions": pl.String,
-        "key": pl.String,
-    }
+_PACKAGES = ("qtlbench", "torch", "numba", "numpy", "scikit-learn", "pennylane", "pennylane-lightning")
 
 
 @dataclass(frozen=True)
@@ -65,41 +41,80 @@ class Store:
 
     out: Path
     features_key: str
+    subfolder: str = ""
 
     @property
     def folder(self) -> Path:
-        return self.out / "results" / self.features_key
+        return self.out / "results" / self.features_key / self.subfolder
+
+    @property
+    def evaluations(self) -> "Store":
+        """Of stored heads that were scored again, under noise or from shots."""
+        return replace(self, subfolder="evaluations")
 
     def path(self, key: str) -> Path:
         return self.folder / f"{key}.parquet"
 
+    def keys(self) -> set[str]:
+        """Of every file, whatever its study or its state."""
+        return {path.stem for path in self.folder.glob("*.parquet")}
+
+    def sound(self, keys: Iterable[str]) -> set[str]:
+        """Those of these keys that are stored and undamaged."""
+        return {path.stem for path in intact([self.path(key) for key in keys])}
+
     def has(self, key: str) -> bool:
-        return _is_whole(self.path(key))
+        return bool(self.sound([key]))
 
-    def survey(self, runs: Iterable[Run]) -> Survey:
-        folder = self.folder
-        names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-        survey = Survey([], [], {}, [])
-        for run in runs:
-            if (name := f"{run.key}.parquet") in names:
-                if _is_whole(folder / name):
-                    survey.stored.append(run)
-                    continue
-                survey.damaged.append(folder / name)
-            survey.missing.append(run)
-            if (name := f"{run.key}.failed") in names:
-                with contextlib.suppress(FileNotFoundError):  # a running sweep may have just cleared it
-                    survey.failures[run] = (folder / name).read_text(encoding="utf-8")
-        return survey
-
-    def some_recipes(self, most: int = 20) -> list[dict[str, Any]]:
-        """Of a few stored runs, whatever their study."""
-        paths = list(islice(filter(_is_whole, self.folder.glob("*.parquet")), most))
-        return [json.loads(recipe) for recipe in _read(paths, ["recipe"])["recipe"]] if paths else []
+    def survey(self, runs: Sequence[Run]) -> Survey:
+        present, failed = self.keys(), {path.stem: path for path in self.folder.glob("*.failed")}
+        sound = self.sound(run.key for run in runs if run.key in present)
+        missing = [run for run in runs if run.key not in sound]
+        failures = {}
+        for run in missing:
+            with contextlib.suppress(KeyError, FileNotFoundError):  # a running sweep may have just cleared it
+                failures[run] = failed[run.key].read_text(encoding="utf-8")
+        damaged = [self.path(run.key) for run in missing if run.key in present]
+        return Survey([run for run in runs if run.key in sound], missing, failures, damaged)
 
     def write(self, run: Run, trained: TrainedRun) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.path(run.key), _encode(run, trained), durable=True)
+        parts = vars(trained) | trained.curves | getattr(trained, "scores", {})
+        self.write_row(run, parts | {"versions": _versions()}, trained.test_probabilities, trained.weights)
+
+    def write_row(
+        self,
+        run: Run,
+        values: Mapping[str, Any],
+        probabilities: "np.ndarray | None",
+        weights: "Mapping[str, np.ndarray] | None" = None,
+    ) -> None:
+        """`values` are by column. The file also says which run it is, for whoever opens it alone."""
+        import numpy as np
+        import polars as pl
+
+        from qtlbench.sweeps.columns import COLUMNS
+
+        archive = io.BytesIO()
+        if weights is not None:
+            np.savez(archive, allow_pickle=False, **weights)
+        row = {column.name: values.get(column.name) for column in COLUMNS} | {
+            "head": run.cell.spec.head,
+            **run.cell.values,
+            "seed": run.seed,
+            "key": run.key,
+            "recipe": run.cell.recipe,
+            "test_probabilities": None if probabilities is None else pl.Series(probabilities.ravel()),
+            "weights": archive.getvalue() or None,
+        }
+        schema = {
+            "head": pl.String,
+            **{name: AXES[name].kind for name in run.cell.values},
+            **{column.name: column.kind for column in COLUMNS},
+            "recipe": pl.String,
+            "test_probabilities": pl.List(pl.Float32),
+            "weights": pl.Binary,
+        }
+        write_row(self.path(run.key), row, schema)
         self.clear_failure(run)
 
     def record_failure(self, run: Run, cause: str) -> None:
@@ -110,39 +125,41 @@ class Store:
     def clear_failure(self, run: Run) -> None:
         (self.folder / f"{run.key}.failed").unlink(missing_ok=True)
 
+    def read(self, keys: Sequence[str]) -> "pl.DataFrame":
+        """The columns of these stored runs, in their order. An older file's scores may be null."""
+        import polars as pl
 
-def _is_whole(path: Path) -> bool:
-    """Parquet ends with its magic number, which a file cut short lacks."""
-    try:
-        with path.open("rb", buffering=0) as file:
-            return file.seek(0, os.SEEK_END) > 8 and os.pread(file.fileno(), 4, file.tell() - 4) == b"PAR1"
-    except FileNotFoundError:
-        return False
+        from qtlbench.sweeps.columns import COLUMNS
 
+        frame = read_rows([self.path(key) for key in keys], {column.name: column.kind for column in COLUMNS})
+        return frame.with_columns(pl.col(c.name).fill_null(c.old) for c in COLUMNS if c.old is not None)
 
-def _encode(run: Run, trained: TrainedRun) -> bytes:
-    import numpy as np
-    import polars as pl
+    def recipes(self, keys: Sequence[str]) -> list[dict[str, Any]]:
+        """Each with its run's seed."""
+        import polars as pl
 
-    weights = io.BytesIO()
-    if trained.weights is not None:
-        np.savez(weights, allow_pickle=False, **trained.weights)
-    row = {
-        **vars(run.cell.spec),
-        **run.cell.settings.model_dump(),
-        **{field.name: getattr(trained, field.name) for field in fields(trained)},
-        **trained.curves,
-        "test_probabilities": pl.Series(trained.test_probabilities.ravel()),
-        "versions": _versions(),
-        "key": run.key,
-        "format": FORMAT,
-        "recipe": run.cell.recipe,
-        "weights": weights.getvalue() or None,
-    }
-    schema = {**_columns(), "format": pl.Int64, "recipe": pl.String, "weights": pl.Binary}
-    content = io.BytesIO()
-    pl.DataFrame({name: [row[name]] for name in schema}, schema).write_parquet(content, statistics=False)
-    return content.getvalue()
+        rows = read_rows([self.path(key) for key in keys], {"recipe": pl.String, "seed": pl.Int64}).rows()
+        return [json.loads(recipe) | {"seed": seed} for recipe, seed in rows]
+
+    def probabilities(self, key: str, classes: int) -> "np.ndarray":
+        """A stored run's on the test rows: (rows, classes)."""
+        import polars as pl
+
+        stored = read_rows([self.path(key)], {"test_probabilities": pl.List(pl.Float32)}).item()
+        return stored.to_numpy().reshape(-1, classes)
+
+    def weights(self, key: str) -> "dict[str, np.ndarray] | None":
+        """A stored run's weights, or None where they were too large to keep."""
+        import numpy as np
+        import polars as pl
+
+        content = read_rows([self.path(key)], {"weights": pl.Binary}).item()
+        try:
+            return None if content is None else dict(np.load(io.BytesIO(content)))
+        except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:  # in format 1 only
+            raise SweepError(
+                f"{self.path(key)} is damaged. Delete it, and `qtl sweep` trains that run again."
+            ) from error
 
 
 @cache
@@ -154,50 +171,3 @@ def _versions() -> str:
         cpu = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].splitlines()[0]
     packages = {name: version(name) for name in _PACKAGES}
     return json.dumps({"python": platform.python_version(), **packages, "cpu": cpu})
-
-
-def read_runs(store: Store, runs: Sequence[Run]) -> "pl.DataFrame":
-    """One row for each of these stored runs, in their order."""
-    import polars as pl
-
-    columns = _columns()
-    if not runs:
-        return pl.DataFrame(schema=columns)
-    return _read([store.path(run.key) for run in runs], list(columns))
-
-
-def read_weights(out: Path, key: str) -> "dict[str, np.ndarray] | None":
-    """A stored run's weights, or None where they were too large to keep."""
-    import numpy as np
-
-    path = next((out / "results").glob(f"*/{key}.parquet"), None)
-    if path is None:
-        raise SweepError(f"No run {key} is stored under {out}.")
-    content = _read([path], ["weights"]).item()
-    return None if content is None else dict(np.load(io.BytesIO(content)))
-
-
-def _read(paths: list[Path], columns: list[str]) -> "pl.DataFrame":
-    import polars as pl
-
-    try:
-        frame = pl.scan_parquet(paths, glob=False).select("format", *columns).collect()
-        if (frame["format"] <= FORMAT).all():
-            return frame.drop("format")
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        pass
-    return pl.concat(_read_one(path, columns) for path in paths)  # slower, but it names the culprit
-
-
-def _read_one(path: Path, columns: list[str]) -> "pl.DataFrame":
-    import polars as pl
-
-    try:
-        file = pl.scan_parquet(path, glob=False)
-        if (version := file.select("format").collect().item()) > FORMAT:
-            raise SweepError(
-                f"{path} has format {version}, and this qtlbench reads up to {FORMAT}. Upgrade it."
-            )
-        return file.select(columns).collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise SweepError(f"{path} is damaged. Delete it, and `qtl sweep` trains that run again.") from error

@@ -2,16 +2,18 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qtlbench.console import say, waiting
 from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.simulators.resolve import LIGHTNING, OURS
-from qtlbench.heads.training.protocol import Problem, TrainingSettings
+from qtlbench.heads.training.protocol import Problem
+from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.plan import START_SECONDS, check_memory, plan_trials, problem_of
@@ -19,12 +21,18 @@ from qtlbench.sweeps.store import Store, Survey
 from qtlbench.sweeps.tune.session import Session
 from qtlbench.wording import counted, roughly
 
+if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+
+    from qtlbench.heads.models import Head
+
 _FAILURES_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A study's grid on its features."""
+    """A study's grid on one backbone's features."""
 
     name: str
     features: FeatureSet
@@ -34,7 +42,7 @@ class Sweep:
 
     @classmethod
     def of(cls, name: str, cells: Cells, features: FeatureSet, out: Path) -> "Sweep":
-        runs, left_out = possible_runs(cells, features.key, features.dimension)
+        runs, left_out = possible_runs(cells, features.key, problem_of(features))
         return cls(name, features, Store(out, features.key), runs, left_out)
 
     @property
@@ -44,15 +52,42 @@ class Sweep:
     def survey(self) -> Survey:
         return self.store.survey(self.runs)
 
-    def forgotten_options(self) -> str:
-        """For when none of the runs is stored: a sentence on stored runs with other training settings."""
-        ours = [run.cell.settings.model_dump() for run in self.runs]
-        for recipe in self.store.some_recipes():
-            theirs = TrainingSettings(**recipe["training"]).model_dump()
-            if changed := [key for key, value in theirs.items() if all(own[key] != value for own in ours)]:
-                options = " ".join(f"--set training.{key}={theirs[key]}" for key in changed)
-                return f" Runs with other settings are stored: to use those, add {options}"
-        return ""
+    def read(self, runs: Sequence[Run]) -> "pl.DataFrame":
+        """The head, the axes and the stored columns of these stored runs, in their order."""
+        return self.axes(runs).hstack(self._with_every_score(self.store.read([run.key for run in runs])))
+
+    def axes(self, runs: Sequence[Run]) -> "pl.DataFrame":
+        import polars as pl
+
+        shared = {"backbone": self.features.backbone.name}
+        rows = [{"head": run.cell.spec.head, **run.cell.values, **shared} for run in runs]
+        frame = pl.DataFrame(rows, {"head": str, **{name: axis.kind for name, axis in AXES.items()}})
+        return frame.with_columns(pl.col("train_size").fill_null(self.problem.train))
+
+    def _with_every_score(self, frame: "pl.DataFrame") -> "pl.DataFrame":
+        """A metric that is newer than a run is computed from that run's probabilities."""
+        import polars as pl
+
+        from qtlbench.heads.training.metrics import METRICS
+
+        lacking = [metric for metric in METRICS.values() if frame[metric.column].has_nulls()]
+        if not lacking:
+            return frame
+        labels, folds = self.features.labels("test"), self.features.test_folds()
+        rows = frame.select("key", *(metric.column for metric in lacking)).to_dicts()
+        for row in rows:
+            if wanted := [metric for metric in lacking if row[metric.column] is None]:
+                stored = self.store.probabilities(row["key"], len(self.features.classes))
+                row |= {metric.column: metric.score(stored, labels, folds) for metric in wanted}
+        return frame.with_columns(pl.DataFrame(rows, {metric.column: pl.Float64 for metric in lacking}))
+
+    def head(self, run: Run, weights: "Mapping[str, np.ndarray]", fold: int = 0) -> "Head":
+        """The model that a run trained on one fold. It takes raw features."""
+        from qtlbench.heads.models import restore_head
+
+        head = restore_head(run.cell.spec, self.features.dimension, len(self.features.classes), weights)
+        head.class_names = list(self.features.classes)
+        return head
 
 
 def missing_work(sweeps: Sequence[Sweep]) -> list[Assignment]:

@@ -16,12 +16,13 @@ from polars.testing import assert_frame_equal
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
 from qtlbench.sweeps.launch import launches
-from qtlbench.sweeps.store import read_runs
+from qtlbench.sweeps.plan import data_of, plan_trials
 from qtlbench.sweeps.sweep import missing_work
 
 QTL = str(Path(sys.executable).with_name("qtl"))
 VECTORS = '[data]\nsource = "vectors.parquet"\nlabel = "label"\n[backbone]\nmodel = "none"\n'
-SMALL = '[grid]\nheads = ["classical", "ry"]\nqubits = "2-4"\nseeds = 2\n[training]\nepochs = 2\n'
+THESIS = '[training]\nprotocol = "thesis"\n'
+SMALL = '[grid]\nheads = ["classical", "ry"]\nqubits = "2-4"\nseeds = 2\n' + THESIS + "epochs = 2\n"
 
 
 def wait_for(condition, what, seconds=300, pause=0.1):
@@ -63,6 +64,33 @@ class Project:
         make_features(self.study())
         return self
 
+    def sweep(self, **options):
+        (sweep,) = self.study(**options).sweeps()
+        return sweep
+
+    def trained(self, **options):
+        """Every run, trained in this process."""
+        from qtlbench.heads.training.train import train
+
+        for sweep in self.with_features().study(**options).sweeps():
+            data = data_of(sweep.features)
+            for trial in plan_trials(sweep.survey().missing, sweep.problem):
+                results = train(trial.cell.spec, trial.cell.settings, data, [run.seed for run in trial.runs])
+                for run, result in zip(trial.runs, results, strict=True):
+                    sweep.store.write(run, result)
+        return self
+
+    def call(self, verb, *options):
+        """What `qtl` prints on standard output, from this process. Its errors are raised."""
+        from typer.testing import CliRunner
+
+        from qtlbench.pipeline.commands.cli import app
+
+        arguments = [verb, str(self.folder / self.file), "--out", str(self.out), *map(str, options)]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
     def start(self, verb, *options, before=(), **more):
         command = [*before, QTL, verb, self.file, *map(str, options)]
         return subprocess.Popen(
@@ -82,7 +110,7 @@ class Project:
     def stalled(self, trials=1):
         """Pose as another sweep that is training the last trials, so that a sweep cannot end yet."""
         with contextlib.ExitStack() as locks:
-            for assignment in missing_work([self.study().sweep()])[-trials:]:
+            for assignment in missing_work(self.study().sweeps())[-trials:]:
                 locks.enter_context(FileLock(assignment.lock_file))
             yield
 
@@ -105,12 +133,15 @@ class Project:
         return self.launch() and self.launch().state()
 
     def runs(self, **options):
-        sweep = self.study(**options).sweep()
-        return read_runs(sweep.store, sweep.survey().stored)
+        """The stored runs, with their probabilities."""
+        sweep = self.sweep(**options)
+        frame = sweep.read(sweep.survey().stored)
+        stored = [sweep.store.probabilities(key, 1).ravel() for key in frame["key"]]
+        return frame.with_columns(test_probabilities=pl.Series(stored, dtype=pl.List(pl.Float32)))
 
     def assert_equals(self, other):
         """Every run is stored once, with the other project's numbers."""
-        assert len(self.stored()) == len(self.study().sweep().runs)
+        assert len(self.stored()) == len(self.sweep().runs)
         assert_frame_equal(self.runs().drop("seconds"), other.runs().drop("seconds"), abs_tol=1e-5)
 
 

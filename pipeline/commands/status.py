@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from qtlbench.errors import FeaturesMissing
+from qtlbench.pipeline.other_runs import other_runs, thesis_runs
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.clusters.watch import UNEXPLAINED, LaunchStatus, sight
 from qtlbench.sweeps.launch import Launch, State, launches
@@ -32,25 +33,27 @@ def status_lines(study: Study) -> Iterator[str]:
 
 def _runs(study: Study, live: Sequence[LaunchStatus]) -> Iterator[str]:
     try:
-        sweep = study.sweep()
+        sweeps = study.sweeps()
     except FeaturesMissing as missing:
         yield f"{study.name}: no runs yet. {missing}"
         return
-    survey = sweep.survey()
-    states = [sighting.state for sighting in live if sighting.state]
+    states = [status.state for status in live if status.state]
     keys = {key for state in states for group in state.running.values() for key in group}
-    failures = {run: cause for run, cause in survey.failures.items() if run.key not in keys}
-    running = sum(run.key in keys for run in survey.missing)
-    yield (
-        f"{study.name}: {len(survey.stored)} of {len(sweep.runs)} runs done, {running} running, "
-        f"{len(failures)} failed, {len(survey.missing) - running - len(failures)} left"
-    )
-    yield from failure_lines(failures)
-    yield from (f"Damaged, and counted as left: {path}" for path in survey.damaged)
-    if survey.missing and not live:
+    surveys = [sweep.survey() for sweep in sweeps]
+    for sweep, survey in zip(sweeps, surveys, strict=True):
+        failures = {run: cause for run, cause in survey.failures.items() if run.key not in keys}
+        running = sum(run.key in keys for run in survey.missing)
+        yield (
+            f"{sweep.name}: {len(survey.stored)} of {len(sweep.runs)} runs done, {running} running, "
+            f"{len(failures)} failed, {len(survey.missing) - running - len(failures)} left"
+        )
+        yield from failure_lines(failures)
+        yield from (f"Damaged, and counted as left: {path}" for path in survey.damaged)
+    if any(survey.missing for survey in surveys) and not live:
         yield f"To train the rest: {study.options.command('sweep', study.typed, with_out=True)}"
-        if not survey.stored and (hint := sweep.forgotten_options()):
-            yield hint.strip()
+    begun = any(survey.stored for survey in surveys)
+    if hint := (thesis_runs if begun else other_runs)(study, sweeps):
+        yield hint
 
 
 def _live_launch(sighting: LaunchStatus) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from qtlbench.atomic import write_atomically
 from qtlbench.errors import StudyError
 from qtlbench.pipeline.options import StudyName, StudyOptions, with_options
 
@@ -26,6 +27,9 @@ _WHICH = "Which head (the best on validation of those that match)"
 class Choice:
     head: Annotated[str | None, Option(metavar="NAME", help="This head.", rich_help_panel=_WHICH)] = None
     seed: Annotated[int | None, Option(metavar="N", min=0, help="This seed.", rich_help_panel=_WHICH)] = None
+    backbone: Annotated[
+        str | None, Option(metavar="NAME", help="This one of the study's backbones.", rich_help_panel=_WHICH)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,9 +158,12 @@ def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool
     from qtlbench.pipeline.trained import find_trained
 
     with waiting("Loading the head"):
-        trained = find_trained(study, options, choice.head, choice.seed, needs_circuit)
+        trained = find_trained(study, options, choice.head, choice.seed, choice.backbone, needs_circuit)
     among = f", the best on validation of {trained.rivals:,} runs" if trained.rivals > 1 else ""
-    say(f"Using {trained.run.label}{among}.")
+    features = trained.features
+    on = f" on {features.backbone.name}" if features.backbone.others else ""
+    fold = f" It is the model of the first of {features.folds} folds." if features.folds > 1 else ""
+    say(f"Using {trained.run.label}{on}{among}.{fold}")
     if trained.stored["collapsed"]:
         say("This run collapsed: it predicts one class for every test example.", "yellow")
     return trained
@@ -171,7 +178,7 @@ def _check_target(to: Path | None) -> None:
 
 def _write(text: str, to: Path | None) -> None:
     if to:
-        to.write_text(text, encoding="utf-8")
+        write_atomically(to, text)
         print(f"Wrote {to}.")
     else:
         sys.stdout.write(text)

@@ -6,6 +6,7 @@ import pytest
 from studies import SMALL, VECTORS
 
 from qtlbench.errors import InputError
+from qtlbench.heads.training.protocol import Problem
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_studies, load_study, presets
 from qtlbench.sweeps.grid import possible_runs
@@ -17,7 +18,8 @@ def load(tmp_path, text, **options):
 
 
 def runs(preset, features=128, **options):
-    return possible_runs(load_study(preset, StudyOptions(**options)).cells, "key", features)[0]
+    problem = Problem(features, classes=2, train=1000, validation=100, test=100)
+    return possible_runs(load_study(preset, StudyOptions(**options)).cells, "key", problem)[0]
 
 
 def cells(preset, **options):
@@ -55,7 +57,7 @@ def test_baronias_hybrid_has_the_papers_shape_and_protocol():
 
 
 def test_heads_stay_in_their_own_blocks_and_a_new_one_joins_the_first():
-    assert cells("mrpc-bert", heads="amplitude-undressed,dense") == {
+    assert cells("mrpc-bert-tuned", heads="amplitude-undressed,dense") == {
         ("amplitude-undressed", 10),
         *(("dense", qubits) for qubits in range(1, 9)),
     }
@@ -113,7 +115,17 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, retype):
         (VECTORS + "[grid]\nqubits = 1001", "1000"),
         (VECTORS + "[grid]\nseeds = 0", "number of seeds"),
         (VECTORS + "[grid]\nseeds = 1\nSeeds = 2", "twice"),
-        (VECTORS + '[grid]\nheads = "amplitude"\nqubits = 60', "memory|would need"),
+        (VECTORS + '[grid]\ncontrols = "twins"', "Did you mean 'twin'"),
+        (VECTORS + '[grid]\nheads = "classical-twin"', "Unknown head"),
+        (VECTORS + '[grid]\nbaselines = "forest"', "Unknown baseline"),
+        (VECTORS + '[grid]\ninput_layer = "linear"', "'pca'"),
+        (VECTORS + "[grid]\nnoise = 2", "noise = 2"),
+        (VECTORS + "[grid]\ntrain_size = 0.5", "train_size = 0.5"),
+        (VECTORS + "[grid]\ntrain_size = 0", "train_size = 0"),
+        (VECTORS + "[training]\ntrain_size = 50", r"belongs under .*\[grid\]"),
+        (VECTORS + '[training]\nprotocol = "just"', "'fair'"),
+        (VECTORS + "[training]\nlearning_rate = true", "learning_rate"),
+        (VECTORS + "[tune]\nlearning_rate = [0]", r"\[tune\] learning_rate"),
         (VECTORS + "[training]\nlearning_rate = []", "learning_rate"),
         (VECTORS + '[training]\nlearning_rate = "0,001"', "learning_rate"),
         (VECTORS + '[training]\noptimizer = "sgd"', "'adamw'"),

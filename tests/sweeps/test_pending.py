@@ -22,7 +22,11 @@ def assignment(seconds, memory=GIB, qubits=4):
 
 
 def runs_of(**block):
-    return possible_runs(expand([GridBlock(**block)], [TrainingSettings()], {}), "key", 128)[0]
+    return possible_runs(
+        expand([GridBlock(**block)], [TrainingSettings(protocol="thesis")], {}).cells,
+        "key",
+        Problem(128, 2, 9, 9, 9),
+    )[0]
 
 
 def test_a_seeds_group_does_not_depend_on_what_is_missing():
