@@ -10,9 +10,9 @@ from qtlbench.pipeline.options import ClusterOptions
 from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps import machine
-from qtlbench.sweeps.clusters.profile import Profile, check_reachable, cluster_named
+from qtlbench.sweeps.clusters.profile import NO_CLUSTER, Profile, check_reachable, cluster_named
 from qtlbench.sweeps.launch import Order, foreground_launch
-from qtlbench.sweeps.tune.session import Session
+from qtlbench.sweeps.session import Session
 
 
 def carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:
@@ -39,18 +39,24 @@ def _carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOp
     elif where.dry_run:
         raise StudyError("--dry-run prints a scheduler's job scripts. For the work itself, see `qtl plan`.")
     else:
-        _in_foreground(wanted, studies, cluster, where.workers, result)
+        _in_foreground(wanted, studies, cluster, where, result)
     return result.status
 
 
 def _in_foreground(
-    wanted: Sequence[str], studies: Sequence[Study], address: str | None, workers: int | None, result: Result
+    wanted: Sequence[str],
+    studies: Sequence[Study],
+    address: str | None,
+    where: ClusterOptions,
+    result: Result,
 ) -> None:
+    workers, without_ray = where.workers, where.cluster.lower() == NO_CLUSTER
+
     @contextlib.contextmanager
     def session(stage: str) -> Iterator[Session]:
         order = Order(stage, {study.name: study.origin for study in studies})
         with foreground_launch(studies[0].out, order) as launch, launch.beating() as state:
-            yield Session(launch, state, workers, join=address)
+            yield Session(launch, state, workers, join=address, without_ray=without_ray)
 
     if address and wanted != ["report"]:
         check_reachable(address)

@@ -11,6 +11,8 @@ import psutil
 GIB = 2**30
 HEAD_MEMORY = 2 * GIB  # Ray's head, its dashboard and the driver, beside the workers
 NODE_MEMORY = GIB // 2  # Ray's own processes on any other node
+_THREAD_POOLS = ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "POLARS_MAX")
+ONE_THREAD = {f"{pool}_THREADS": "1" for pool in _THREAD_POOLS}
 
 
 class Node(NamedTuple):

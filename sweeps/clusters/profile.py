@@ -11,6 +11,7 @@ from qtlbench.errors import SweepError, unknown
 from qtlbench.validation import read_toml, table, validated
 
 LOCAL = "local"
+NO_CLUSTER = "none"
 _PROFILES = Path(__file__).parent / "profiles"
 
 Word = Annotated[str, Field(pattern=r"^[\w.@,+*-]+$")]  # safe on a scheduler's directive line
@@ -47,7 +48,7 @@ def profiles() -> dict[str, Path]:
 
 def cluster_named(name: str) -> Profile | str | None:
     """A profile, a running Ray cluster's address, or None for this machine."""
-    if name.lower() == LOCAL:
+    if name.lower() in (LOCAL, NO_CLUSTER):
         return None
     if name.lower() in profiles():
         return validated(Profile, _settings(profiles()[name.lower()]), name)
@@ -60,7 +61,8 @@ def cluster_named(name: str) -> Profile | str | None:
         )
     if name == "auto" or re.fullmatch(r"\S+:\d{1,5}", name):
         return name
-    raise SweepError(f"{unknown('cluster', name, [LOCAL, *profiles()])} Or give a .toml file, or HOST:PORT.")
+    known = [LOCAL, NO_CLUSTER, *profiles()]
+    raise SweepError(f"{unknown('cluster', name, known)} Or give a .toml file, or HOST:PORT.")
 
 
 def _settings(path: Path) -> dict[str, Any]:

@@ -16,13 +16,11 @@ import psutil
 
 from qtlbench.errors import SweepError
 from qtlbench.sweeps.launch import Launch, State
-from qtlbench.sweeps.machine import Node
+from qtlbench.sweeps.machine import ONE_THREAD, Node
 
 LOOPBACK = "127.0.0.1"
 REAL_HOME = "QTL_REAL_HOME"
 OBJECT_STORE_BYTES = 80 * 2**20  # Ray's minimum: data and results travel through files
-_THREAD_POOLS = ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "POLARS_MAX")
-ONE_THREAD = {f"{pool}_THREADS": "1" for pool in _THREAD_POOLS}
 _DRIVER = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` uploads the working folder
     "RAY_USAGE_STATS_ENABLED": "0",

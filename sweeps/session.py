@@ -1,14 +1,15 @@
-"""Where a stage runs: on this machine, on a Ray cluster that exists, or inside a scheduler's head job."""
+"""Where a stage runs: here, with or without Ray; on a running Ray cluster; or in a scheduler's head job."""
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from qtlbench.console import say, waiting
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.launch import Launch, State
 from qtlbench.sweeps.machine import Node
+from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.tune.ray_setup import LOOPBACK, joined_cluster, own_cluster
 
 
@@ -21,6 +22,7 @@ class Session:
     job: Node | None = None  # what the scheduler granted
     address: str = LOOPBACK  # of a head that we start
     deadline: float = math.inf
+    without_ray: bool = False
 
     @property
     def memory_limit(self) -> float:
@@ -29,12 +31,22 @@ class Session:
             return math.inf
         return self.job.memory if self.job else machine.memory_limit()
 
+    def train(self, assignments: Sequence[Assignment]) -> dict[str, str]:
+        """Train until all is done or the deadline comes. Gives each failure's cause by run key."""
+        tasks, largest = len(assignments), max(assignment.trial.memory for assignment in assignments)
+        if self.without_ray:
+            from qtlbench.sweeps.in_process import train_here
+
+            return train_here(assignments, self, self._node(tasks, largest))
+        with self.ray(tasks, largest):
+            from qtlbench.sweeps.tune.trials import run_trials
+
+            return run_trials(assignments, self)
+
     @contextlib.contextmanager
     def ray(self, tasks: int, largest: int = 0) -> Iterator[None]:
         """Ray, for this many tasks, of which the largest takes this many bytes."""
-        node = self.job or Node(
-            min(self.workers or machine.cores(), tasks), max(machine.memory_limit(free=True), largest)
-        )
+        node = self._node(tasks, largest)
         with contextlib.ExitStack() as stack:
             with waiting("Starting Ray"):
                 if self.join:
@@ -45,3 +57,7 @@ class Session:
                 token = "" if self.join else f" (its token is in {self.launch.token})"
                 say(f"Ray dashboard: http://{self.state.dashboard}{token}")
             yield
+
+    def _node(self, tasks: int, largest: int) -> Node:
+        cores = min(self.workers or machine.cores(), tasks)
+        return self.job or Node(cores, max(machine.memory_limit(free=True), largest))

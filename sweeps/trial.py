@@ -1,12 +1,11 @@
-"""What a Ray Tune actor does with one trial."""
+"""Carrying out one trial, in a Ray actor or in any other process. Imports no torch until then."""
 
 import contextlib
 import gc
 import hashlib
-import os
-import sys
 import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import import_module
@@ -14,8 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
-from ray import get_runtime_context, tune
-from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
 from qtlbench.atomic import atomically
 from qtlbench.errors import is_disk_full
@@ -23,15 +20,16 @@ from qtlbench.featurize.cache.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.training.protocol import FailedRun, Split, Splits
 from qtlbench.sweeps.grid import Run
-from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
+from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.store import Store
-from qtlbench.sweeps.tune.ray_setup import REAL_HOME
 
 if TYPE_CHECKING:
     from qtlbench.heads.training.loop import Training
 
 _REPORT_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 60
+
+Log = Callable[[str], None]
 
 
 class _OutOfTime(Exception):
@@ -47,79 +45,50 @@ class Outcome:
     disk_full: bool = False
 
 
-class Trainer(tune.Trainable):
-    """One actor trains many trials in turn, so that torch and the features are loaded once."""
-
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": 1, "memory": config["assignment"].memory}])
-
-    def __repr__(self) -> str:
-        """The dashboard reads this once, when the actor starts."""
-        assignment = getattr(self, "config", {}).get("assignment")
-        if assignment and assignment.trial.seconds >= OWN_ACTOR_SECONDS:
-            return assignment.trial.cell.label
-        return "short trials"  # the process's title names the current one
-
-    def setup(self, config: dict[str, Any]) -> None:
-        if home := os.environ.get(REAL_HOME):  # a user's circuit or device may keep files there
-            os.environ["HOME"] = home
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        return True
-
-    def step(self) -> dict[str, Any]:
-        assignment: Assignment = self.config["assignment"]
-        setproctitle(f"ray::{assignment.trial.label}")
-        return {"done": True, "outcome": carry_out(assignment), "node": get_runtime_context().get_node_id()}
+WORKER_DIED = Outcome({}, error="its worker died (killed, out of memory, or its node left)")
 
 
-def carry_out(assignment: Assignment) -> Outcome:
+def carry_out(assignment: Assignment, log: Log = lambda line: None) -> Outcome:
     trial, store = assignment.trial, assignment.store
     lock = FileLock(assignment.lock_file)
     try:
         with lock.acquire(blocking=assignment.wait):
             runs = [run for run in trial.runs if not store.has(run.key)]
-            outcome = _train(assignment, runs) if runs else Outcome({})
+            outcome = _train(assignment, runs, log) if runs else Outcome({})
             assignment.lock_file.unlink(missing_ok=True)
             return outcome
     except Timeout:
         return Outcome({}, busy=True)
     except _OutOfTime:
         return Outcome({})
-    except Exception as error:  # Tune would replace the actor, and a new one takes seconds to load
-        traceback.print_exc()
+    except Exception as error:  # the worker goes on, since a new one takes seconds to load
+        log(traceback.format_exc())
         return Outcome({}, error=f"{type(error).__name__}: {error}", disk_full=is_disk_full(error))
 
 
-def _train(assignment: Assignment, runs: list[Run]) -> Outcome:
-    _load_libraries(assignment.trial.cell.spec.is_quantum)
+def _train(assignment: Assignment, runs: list[Run], log: Log) -> Outcome:
     from qtlbench.heads.training.train import train
 
     cell = assignment.trial.cell
     digest = hashlib.sha256("".join(run.key for run in runs).encode()).hexdigest()
     checkpoint = assignment.lock_file.with_name(f"{digest[:24]}.pt")
-    splits = _splits(assignment.features)
+    splits = read_splits(assignment.features)
     _compile_once(assignment)
-    watch, seeds = _Watch(assignment, checkpoint), [run.seed for run in runs]
-    watch.log("started")
+    watch, seeds = _Watch(assignment, checkpoint, log), [run.seed for run in runs]
+    log("started")
     results = train(cell.spec, cell.settings, splits, seeds, checkpoint, watch.on_epoch)
     failures = _keep(assignment.store, runs, results)
     checkpoint.unlink(missing_ok=True)
-    watch.log(f"{len(runs) - len(failures)} of {len(runs)} runs stored")
+    log(f"{len(runs) - len(failures)} of {len(runs)} runs stored")
     return Outcome(failures, time.time() - watch.started)
 
 
 class _Watch:
     """Between epochs: reports, saves now and then, and stops before the deadline."""
 
-    def __init__(self, assignment: Assignment, checkpoint: Path) -> None:
-        self.assignment, self.checkpoint = assignment, checkpoint
+    def __init__(self, assignment: Assignment, checkpoint: Path, log: Log) -> None:
+        self.assignment, self.checkpoint, self.log = assignment, checkpoint, log
         self.started = self.reported = self.saved = self.last_epoch = time.time()
-
-    def log(self, line: str) -> None:
-        # To the stream that the dashboard opens on.
-        print(f"{self.assignment.trial.label}: {line}", file=sys.stderr, flush=True)
 
     def on_epoch(self, training: "Training") -> None:
         now, epoch, epochs = time.time(), len(training.history), training.settings.epochs
@@ -140,14 +109,12 @@ class _Watch:
 
 
 @cache
-def _load_libraries(quantum: bool) -> None:
-    """Importing makes a million objects and frees none, so the garbage collector is kept away from them."""
-    gc.disable()
+def prepare_worker() -> None:
+    """Load the libraries, in a process that does nothing but train."""
+    gc.disable()  # importing makes a million objects and frees none
     try:
         import_module("torch").set_num_threads(1)
         import_module("qtlbench.heads.training.train")
-        if quantum:
-            import_module("qtlbench.heads.simulators.lightning")
         gc.freeze()
     finally:
         gc.enable()
@@ -178,7 +145,7 @@ def _keep(store: Store, runs: list[Run], results: list[Any]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1)
-def _splits(folder: Path) -> Splits:
+def read_splits(folder: Path) -> Splits:
     features = open_features(folder)
     train, validation, test = (Split(*features.read(split)) for split in ("train", "validation", "test"))
     return Splits(train, validation, test, len(features.classes))
