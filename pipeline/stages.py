@@ -14,8 +14,8 @@ from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.evaluations import evaluate_missing
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
+from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.sweep import Sweep, check, train_missing
-from qtlbench.sweeps.tune.session import Session
 
 if TYPE_CHECKING:
     from qtlbench.featurize.extract import Extraction

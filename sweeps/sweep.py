@@ -17,8 +17,8 @@ from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.plan import START_SECONDS, check_memory, plan_trials, problem_of
+from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import Store, Survey
-from qtlbench.sweeps.tune.session import Session
 from qtlbench.wording import counted, roughly
 
 if TYPE_CHECKING:
@@ -125,10 +125,7 @@ def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
     runs, seconds = sum(len(trial.runs) for trial in trials), sum(trial.seconds for trial in trials)
     work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
     say(f"Training {work}: about {roughly(seconds)} of one core, after some {START_SECONDS} s to start.")
-    with session.ray(len(trials), max(trial.memory for trial in trials)):
-        from qtlbench.sweeps.tune.trials import run_trials
-
-        causes = run_trials(assignments, session)
+    causes = session.train(assignments)
     elapsed, complete = roughly(time.monotonic() - started), True
     for sweep in sweeps:
         missing = sweep.survey().missing
