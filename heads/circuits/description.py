@@ -4,7 +4,9 @@ Every number that a circuit uses is in a *slot*: first an example's inputs, then
 weights, then the result of each formula in turn.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 # What a formula may compute from the slots a, b and c and its constant k. A comparison gives 0 or 1.
@@ -103,8 +105,16 @@ class Circuit:
 
     @property
     def outputs(self) -> int:
-        return sum(2 ** len(r.wires) if isinstance(r, Probabilities) else 1 for r in self.readouts)
+        return sum(map(_size, self.readouts))
+
+    def numbered_readouts(self) -> Iterator[tuple[int, Readout]]:
+        """Each with the place of its first output."""
+        return zip(accumulate(map(_size, self.readouts), initial=0), self.readouts, strict=False)
 
     @property
     def is_noisy(self) -> bool:
         return any(isinstance(gate, Channel) for gate in self.gates)
+
+
+def _size(readout: Readout) -> int:
+    return 2 ** len(readout.wires) if isinstance(readout, Probabilities) else 1

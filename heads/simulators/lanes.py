@@ -3,18 +3,23 @@
 Loops over array slices reach a fraction of this speed, because numba cannot keep a tile in registers.
 """
 
+import hashlib
 import operator
 import platform
+import weakref
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba.extending
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core.cgutils import get_or_insert_function
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
+from platformdirs import user_cache_dir
 
 _CHOSEN = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES
 _FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
@@ -36,10 +41,34 @@ Vector = Any
 # Untyped, since numba's own types describe the Python functions and not what kernels call.
 njit: Callable = numba.njit
 intrinsic: Callable = numba.extending.intrinsic
-kernel: Callable = njit(cache=True, error_model="numpy", nogil=True)
 inlined: Callable = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
 
 _INT32 = ir.IntType(32)
+
+
+def kernel(function: Callable, **options: Any) -> Any:
+    """Compiled at first use and cached. numba itself notices edits only in the function's own file."""
+    usual = vars(config)["CACHE_DIR"]  # NUMBA_CACHE_DIR
+    version = _version(Path(function.__code__.co_filename).parent)
+    vars(config)["CACHE_DIR"] = str(Path(usual or user_cache_dir("qtlbench")) / "kernels" / version)
+    try:
+        return njit(cache=True, error_model="numpy", nogil=True, **options)(function)
+    finally:
+        vars(config)["CACHE_DIR"] = usual
+
+
+@cache
+def _version(folder: Path) -> str:
+    """Of the CPU, since a cluster's nodes differ, and of all the source that a kernel here may inline."""
+    here = Path(__file__)
+    beside = [path.read_text("utf-8") for path in sorted(folder.glob("*.py"))]
+    # A simulator's folder holds its plan, whose constants are compiled in too.
+    compiled = [
+        here.read_text("utf-8"),
+        *(s for s in beside if __name__ in s or folder.parent == here.parent),
+    ]
+    cpu = [vars(config)["CPU_NAME"] or binding.get_host_cpu_name(), *_FEATURES]
+    return hashlib.sha256("\0".join([*cpu, *compiled]).encode()).hexdigest()[:16]
 
 
 class Lanes(types.Type):
@@ -66,10 +95,14 @@ def _define_operator(operation: Callable, instruction: str) -> None:
         return getattr(builder, instruction)(*args, flags=["contract"])  # lets LLVM fuse multiply and add
 
 
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")
+ARITHMETIC: dict[Callable, str] = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}
+for _operator in ARITHMETIC.items():
+    _define_operator(*_operator)
 
 
 def _broadcast(builder: Any, value: Any, count: int) -> Any:
@@ -78,10 +111,14 @@ def _broadcast(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, count), None))
 
 
+def vector_slot(context: Any, builder: Any, pointer_type: Any, pointer: Any, index: Any) -> Any:
+    vector = context.get_value_type(Lanes(pointer_type.dtype))
+    return builder.gep(builder.bitcast(pointer, vector.as_pointer()), [index])
+
+
 def _slot(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    vector = context.get_value_type(Lanes(signature.args[0].dtype))
     index = context.cast(builder, args[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(args[0], vector.as_pointer()), [index])
+    return vector_slot(context, builder, signature.args[0], args[0], index)
 
 
 @intrinsic
@@ -164,40 +201,64 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), lowering
 
 
+def flipped(builder: Any, vector: Any, mask: Any) -> Any:
+    """The instructions by which lane i takes lane `i ^ mask`."""
+    piece = ir.IntType(REGISTER_BYTES * 8 // _PIECES)
+    pieces = ir.VectorType(piece, _PIECES)
+    step = builder.mul(builder.trunc(mask, piece), piece(_PIECES // vector.type.count))
+    order = builder.xor(ir.Constant(pieces, list(range(_PIECES))), _broadcast(builder, step, _PIECES))
+    source = builder.bitcast(vector, pieces)
+    if _SHUFFLE:
+        shuffle = get_or_insert_function(builder.module, ir.FunctionType(pieces, [pieces, pieces]), _SHUFFLE)
+        return builder.bitcast(builder.call(shuffle, [source, order]), vector.type)
+    result = ir.Constant(pieces, None)
+    for index in map(_INT32, range(_PIECES)):
+        taken = builder.extract_element(source, builder.extract_element(order, index))
+        result = builder.insert_element(result, taken, index)
+    return builder.bitcast(result, vector.type)
+
+
 @intrinsic
 def flip(typing: Any, vector: Any, mask: Any) -> Any:
-    """Lane i takes lane `i ^ mask`."""
+    return vector(vector, types.int64), lambda context, builder, signature, args: flipped(builder, *args)
 
-    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        piece = ir.IntType(REGISTER_BYTES * 8 // _PIECES)
-        pieces = ir.VectorType(piece, _PIECES)
-        step = builder.mul(builder.trunc(args[1], piece), piece(_PIECES // vector.count))
-        order = builder.xor(ir.Constant(pieces, list(range(_PIECES))), _broadcast(builder, step, _PIECES))
-        source = builder.bitcast(args[0], pieces)
-        if _SHUFFLE:
-            shuffle = get_or_insert_function(
-                builder.module, ir.FunctionType(pieces, [pieces, pieces]), _SHUFFLE
-            )
-            return builder.bitcast(builder.call(shuffle, [source, order]), args[0].type)
-        result = ir.Constant(pieces, None)
-        for index in map(_INT32, range(_PIECES)):
-            taken = builder.extract_element(source, builder.extract_element(order, index))
-            result = builder.insert_element(result, taken, index)
-        return builder.bitcast(result, args[0].type)
 
-    return vector(vector, types.int64), lowering
+def _elementwise(name: str) -> Any:
+    """LLVM's function of a number, or of each lane."""
+
+    @intrinsic
+    def function(typing: Any, value: Any) -> Any:
+        suffix = (
+            f"v{value.count}f{value.dtype.bitwidth}" if isinstance(value, Lanes) else f"f{value.bitwidth}"
+        )
+
+        def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(args[0].type, [args[0].type])
+            return builder.call(get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), args)
+
+        return value(value), lowering
+
+    return function
+
+
+root, nearest, magnitude = _elementwise("sqrt"), _elementwise("rint"), _elementwise("fabs")
 
 
 @intrinsic
-def root(typing: Any, value: Any) -> Any:
-    """The square root of a number, or of each lane."""
-    suffix = f"v{value.count}f{value.dtype.bitwidth}" if isinstance(value, Lanes) else f"f{value.bitwidth}"
-
+def where_less(typing: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
     def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        function = ir.FunctionType(args[0].type, [args[0].type])
-        return builder.call(get_or_insert_function(builder.module, function, f"llvm.sqrt.{suffix}"), args)
+        return builder.select(builder.fcmp_ordered("<", *args[:2]), *args[2:])
 
-    return value(value), lowering
+    return left(left, right, chosen, otherwise), lowering
+
+
+@intrinsic
+def any_less(typing: Any, left: Any, right: Any) -> Any:
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = ir.IntType(left.count)
+        return builder.icmp_unsigned("!=", builder.bitcast(builder.fcmp_ordered("<", *args), bits), bits(0))
+
+    return types.boolean(left, right), lowering
 
 
 @intrinsic
@@ -222,6 +283,19 @@ def add_to(pointer: Pointer, index: int, vector: Vector) -> None:
 
 
 @inlined
+def increase(pointer: Pointer, element: int, amount: float) -> None:
+    """Of one element. numba stores through a pointer only what has exactly its type."""
+    pointer[element] = pointer[element] + _as_element(pointer, amount)
+
+
+@intrinsic
+def _as_element(typing: Any, pointer: Any, value: Any) -> Any:
+    return pointer.dtype(pointer, value), lambda context, builder, _, args: context.cast(
+        builder, args[1], value, pointer.dtype
+    )
+
+
+@inlined
 def clear(pointer: Pointer, first: int, stop: int) -> None:
     for index in range(first, stop):
         store(pointer, index, splat(pointer, 0))
@@ -234,3 +308,24 @@ def aligned(rows: int, vectors: int, like: np.ndarray) -> np.ndarray:
     memory = np.empty(size + 64 // like.itemsize, like.dtype)
     skip = (-np.int64(memory.ctypes.data) % 64) // like.itemsize
     return memory[skip : skip + size].reshape(rows, vectors * (REGISTER_BYTES // like.itemsize))
+
+
+# Large blocks come from the system as fresh pages, whose faults cost as much as the simulation.
+_RECYCLED_BYTES = range(2**17, 2**28)
+_MOST_SPARES = 3
+_spare: dict[tuple, np.ndarray] = {}
+
+
+def borrow(rows: int, vectors: int, like: np.ndarray) -> np.ndarray:
+    """Uninitialised aligned rows, whose memory serves a later call once nothing refers to them."""
+    if rows * vectors * REGISTER_BYTES not in _RECYCLED_BYTES:
+        return aligned(rows, vectors, like.ravel()[:0])
+    key = rows, vectors, like.dtype
+    memory = _spare.pop(key, None)
+    if memory is None:
+        if len(_spare) >= _MOST_SPARES:
+            _spare.clear()
+        memory = aligned(rows, vectors, like.ravel()[:0])
+    loan = memory.view()
+    weakref.finalize(loan, _spare.__setitem__, key, memory)
+    return loan
