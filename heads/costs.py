@@ -6,24 +6,17 @@ import psutil
 
 from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
-from qtlbench.heads.circuits.ansatzes import ANSATZES, Ansatz
-from qtlbench.heads.simulators.resolve import (
-    LANES,
-    LIGHTNING,
-    OURS,
-    check_name,
-    gigabytes,
-    resolve,
-    step_seconds,
-    working_bytes,
-)
+from qtlbench.heads.simulators.resolve import gigabytes
 from qtlbench.heads.training.protocol import Problem, TrainingSettings
 
-CHECKED_EXAMPLES = 2  # of each run, on lightning.qubit
-CHECKED_WIRES = 18  # the widest light cone that is checked
+EXACT_KERNEL_ROWS = 4000  # with more training rows, `svm` approximates its kernel
+LANDMARKS = 1024  # of that approximation
+SEEDED_BASELINES = ("mlp",)  # the others are fitted once for all seeds
 _PROCESS_BYTES = 800 * 10**6  # Python, torch, numba, PennyLane and Ray
 _GROUP_SIZES = (6, 3, 2, 1)
+_ALL_SEEDS = 2**31
 _GROUP_SECONDS = 90  # longer trials are split, so that many workers stay busy to the end
+_EVALUATED = 256  # samples in a call, at which a simulator's cost for one has settled
 
 
 class Cost(NamedTuple):
@@ -32,18 +25,7 @@ class Cost(NamedTuple):
 
 
 def choose_simulator(spec: HeadSpec) -> str:
-    if spec.custom:
-        check_name(spec.simulator)
-        if spec.simulator in OURS:
-            raise HeadError(
-                f"Your own circuit {spec.head} runs on PennyLane, not on {spec.simulator}. Use auto."
-            )
-        return resolve(
-            "ry", spec.qubits, spec.depth, LIGHTNING if spec.simulator == "auto" else spec.simulator
-        )
-    if not spec.kind.circuit:
-        return NO_SIMULATOR
-    return resolve(spec.kind.circuit, spec.qubits, spec.canonical().depth, spec.simulator)
+    return spec.circuit.simulator(spec.simulator) if spec.is_quantum and spec.circuit else NO_SIMULATOR
 
 
 def require_memory(what: str, size: int) -> None:
@@ -55,9 +37,11 @@ def require_memory(what: str, size: int) -> None:
 
 
 def seeds_per_trial(spec: HeadSpec, settings: TrainingSettings, problem: Problem) -> int:
-    """Stacked seeds share torch's dispatch and fill the lanes of `mps`; past that, stacking gains nothing."""
+    """Stacked seeds share torch's dispatch and fill a simulator's lanes, and gain nothing past that."""
+    if spec.is_baseline and spec.head not in SEEDED_BASELINES and _all_rows(settings, problem):
+        return _ALL_SEEDS
     alone = estimate(spec, settings, problem, 1).seconds
-    room = _PROCESS_BYTES + 16 * problem.train * problem.features + 2**29
+    room = _PROCESS_BYTES + 2 * _data_bytes(problem) + 2**29
     for seeds in _GROUP_SIZES:
         seconds, memory = estimate(spec, settings, problem, seeds)
         pays = seconds < 0.6 * seeds * alone
@@ -67,38 +51,77 @@ def seeds_per_trial(spec: HeadSpec, settings: TrainingSettings, problem: Problem
 
 
 def estimate(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds: int) -> Cost:
-    """One trial on one thread."""
-    batch = min(settings.batch_size, problem.train)
-    steps = settings.epochs * -(-problem.train // batch)
-    evaluated = seeds * (settings.epochs * problem.validation + 2 * problem.test)
+    """One trial on one thread. Where validation stops the training, the number of epochs is a typical one."""
+    fits, together = problem.folds, seeds
+    if not _all_rows(settings, problem):
+        fits, together = problem.folds * seeds, 1
+        problem = problem._replace(train=settings.train_size or problem.train)
+    if spec.is_baseline:
+        seconds, memory = _baseline(spec.head, problem, together)
+    else:
+        seconds, memory = _head(spec, settings, problem, together)
+    values = problem.train * problem.features
+    seconds += 0.02 + values * (8e-9 + (0.1e-9 * problem.features if spec.components else 0))
+    memory += _PROCESS_BYTES + _data_bytes(problem) + (24 * values if spec.components else 0)
+    if not (spec.is_quantum and spec.circuit):
+        return Cost(fits * seconds, memory)
+    check_seconds, check_memory = spec.circuit.check_cost(choose_simulator(spec))
+    return Cost(fits * seconds + seeds * check_seconds, memory + check_memory)
+
+
+def _all_rows(settings: TrainingSettings, problem: Problem) -> bool:
+    return settings.train_size is None or settings.train_size >= problem.train
+
+
+def _data_bytes(problem: Problem) -> int:
+    return 14 * (problem.train + problem.validation + problem.test) * problem.features
+
+
+def _epochs(settings: TrainingSettings, batches: int) -> tuple[float, float]:
+    """Of an average model, and of a stack's last one to stop."""
+    if not settings.patience:
+        return settings.epochs, settings.epochs
+    learning = 2 + 100 / batches**0.55
+    return min(settings.patience + learning, settings.epochs), min(
+        settings.patience + 3 * learning, settings.epochs
+    )
+
+
+def _head(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds: int) -> Cost:
+    batch, models = min(settings.batch_size, problem.train), seeds * len(settings.candidates)
+    batches = -(-problem.train // batch)
+    epochs, longest = _epochs(settings, batches)
+    evaluated = models * epochs * problem.validation + 2 * seeds * problem.test
     counts = spec.parameter_counts(problem.features, problem.classes)
-    weights = seeds * (counts.classical + counts.biases)
-    units = seeds * batch * counts.biases
+    weights, units = models * (counts.classical + counts.biases), models * batch * counts.biases
+    inner_layers = len(spec.input_layers(problem.features)) + len(spec.twin_layers(problem.features))
 
+    dispatch = 12e-6 + 30e-6 * inner_layers
     a_weight = (0.55e-9 if weights > 2**20 else 0.3e-9) + 0.04e-9 * batch
-    a_step = 12e-6 + 30e-6 * len(spec.input_layers(problem.features)) + weights * a_weight + 3e-9 * units
-    a_step += seeds * batch * (20e-9 + 0.3e-9 * problem.features)
-    if settings.optimizer == "fadam":  # torch operations on each tensor of each seed
-        a_step += seeds * (400e-6 + 4e-9 * counts.classical)
-    seconds = 0.05 + steps * a_step + evaluated * (50e-9 + counts.classical * 0.03e-9)
-    rows = problem.train + problem.validation + problem.test
-    memory = _PROCESS_BYTES + 8 * rows * problem.features + 4 * (6 * weights + 8 * units)
+    a_step = weights * a_weight + 3e-9 * units + models * batch * (20e-9 + 0.3e-9 * problem.features)
+    if settings.optimizer == "fadam":  # torch operations on each tensor of each model
+        a_step += models * (400e-6 + 4e-9 * counts.classical)
+    an_example = 50e-9 + counts.classical * 0.03e-9
+    memory = 4 * (8 * weights + 8 * units + 2 * models * batch * problem.features)
 
-    if spec.is_quantum:
+    if spec.is_quantum and (circuit := spec.circuit):
         simulator = choose_simulator(spec)
-        ansatz, qubits, depth = circuit = _like(spec)
-        slower = 2 if spec.custom else 1  # a QNode for each sample
-        seconds += steps * (70e-6 + slower * step_seconds(simulator, *circuit, seeds * batch))
-        seconds += evaluated * slower * step_seconds(simulator, *circuit, LANES) / LANES / 3
-        memory += working_bytes(simulator, *circuit, seeds * batch)
-        checked = ansatz, min(qubits, CHECKED_WIRES) if simulator == "mps" else qubits, depth
-        seconds += 2 * step_seconds(LIGHTNING, *checked, seeds * CHECKED_EXAMPLES)
-        memory += 2 * working_bytes(LIGHTNING, *checked, 1)
-    return Cost(seconds, memory)
+        dispatch += 70e-6
+        a_step += circuit.seconds(simulator, models * batch)
+        an_example += circuit.seconds(simulator, _EVALUATED) / _EVALUATED / 3
+        memory += circuit.memory(simulator, models * batch)
+    return Cost(0.03 + batches * (longest * dispatch + epochs * a_step) + evaluated * an_example, memory)
 
 
-def _like(spec: HeadSpec) -> tuple[Ansatz, int, int]:
-    """The head's circuit, or for a user's own, an `ry` circuit with as many angles."""
-    if spec.kind.circuit:
-        return ANSATZES[spec.kind.circuit], spec.qubits, spec.canonical().depth
-    return ANSATZES["ry"], spec.qubits, max(spec.angle_count() // spec.qubits, 1)
+def _baseline(name: str, problem: Problem, seeds: int) -> Cost:
+    rows, features = problem.train, problem.features
+    scores = problem.classes if problem.classes > 2 else 1
+    if name == "logistic":
+        return Cost(0.1 + 2e-7 * rows * (features + 20) * scores**0.5, 8 * rows * features)
+    if name == "trees":
+        return Cost(scores**0.7 * (0.3 + features * (2e-3 + 1e-6 * rows)), 12 * rows * features)
+    if name == "mlp":
+        return Cost(seeds * (0.3 + rows * (1e-4 + 1e-6 * features)), 8 * rows * features)
+    if rows <= EXACT_KERNEL_ROWS:
+        return Cost(0.1 + rows**2 * (1e-7 * scores**0.7 + 2e-10 * features), 24 * rows**2)
+    return Cost(3 + rows * LANDMARKS * (3e-7 + 1e-10 * features), 16 * rows * LANDMARKS)

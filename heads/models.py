@@ -1,34 +1,61 @@
-"""Heads as torch modules. One module is one model, or several with a leading models axis."""
+"""Heads as torch modules, and the forward pass that they share with training."""
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
 from qtlbench.errors import HeadError
-from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec
+from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec, InputLayer
+from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.costs import choose_simulator, require_memory
-from qtlbench.heads.simulate import expectations
+from qtlbench.heads.predictors import Predictor
+from qtlbench.heads.preparation import Preparation
 
 _WIDE_LAYER = 256  # from here pi/2 tanh is faster through sigmoid: torch's tanh is slow on some CPUs
 
+Layer = Callable[[torch.Tensor], torch.Tensor]
 
-def circuit_outputs(
-    spec: HeadSpec, simulator: str, inputs: torch.Tensor, angles: Mapping[str, torch.Tensor]
-) -> torch.Tensor:
-    """inputs (models, batch, k), each of the angles (models, ...) -> (models, batch, qubits)."""
-    if spec.custom:
-        from qtlbench.heads.circuits.custom import custom_expectations  # PennyLane takes seconds to import
 
-        return custom_expectations(spec.custom, simulator, inputs, angles)
-    return expectations(str(spec.kind.circuit), inputs, angles["weights"], simulator)
+class Network(NamedTuple):
+    """The one forward pass, of prepared features. Tensors have a leading models axis."""
+
+    activation: str | None
+    layers: Sequence[Layer]  # those before the circuit, then the output layer
+    twin: Sequence[Layer]
+    circuit: SizedCircuit | None
+    simulator: str
+    angles: Mapping[str, torch.Tensor]
+
+    def encode(self, x: torch.Tensor) -> torch.Tensor:
+        """What the circuit or its twin is given, or without either, the output layer."""
+        if len(self.layers) == 1:
+            return x
+        for layer in self.layers[:-2]:
+            x = torch.relu(layer(x))
+        x = self.layers[-2](x)
+        if self.activation == "relu":
+            return torch.relu(x)
+        if x.shape[-1] >= _WIDE_LAYER:
+            return (2 * x).sigmoid_().sub(0.5).mul_(math.pi)
+        return torch.tanh(x) * (math.pi / 2)
+
+    def logits(self, x: torch.Tensor) -> torch.Tensor:
+        """(models, batch, features) to (models, batch, classes)."""
+        x = self.encode(x)
+        for layer in self.twin:
+            x = torch.tanh(layer(x))
+        if self.circuit:
+            x = self.circuit.run(self.simulator, x, self.angles)
+        return self.layers[-1](x)
 
 
 class Head(nn.Module):
-    """Features (..., features) to logits (..., classes)."""
+    """Raw features (..., features) to logits (..., classes). A trained head prepares them itself."""
 
     def __init__(self, spec: HeadSpec, features: int, classes: int) -> None:
         super().__init__()
@@ -39,57 +66,61 @@ class Head(nn.Module):
         self.spec, self.features, self.classes = spec, features, classes
         self.class_names: list[str] | None = None  # of a head loaded from a study
         self.simulator = choose_simulator(spec)
+        self.circuit = spec.circuit_for(features) if spec.is_quantum else None
         require_memory(
             f"{spec.head} at {spec.qubits} qubits", 4 * spec.parameter_counts(features, classes).classical
         )
-        # The angles are drawn last, so that a seed gives heads of one size the same linear layers.
-        sizes = [*spec.input_layers(features), spec.output_layer(features, classes)]
+        self.preparation = Preparation()
+        self.predictor: Predictor | None = None  # a baseline, in place of all the layers
+        # What differs among heads of one size is drawn last, so that a seed gives them the same layers.
+        sizes = (
+            [] if spec.is_baseline else [*spec.input_layers(features), spec.output_layer(features, classes)]
+        )
         self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
+        self.twin = nn.ModuleList(nn.Linear(*size) for size in spec.twin_layers(features))
         self.angles = nn.ParameterDict()
         for name, shape in spec.weight_shapes().items():
-            trained = spec.kind.trains_angles and math.prod(shape) > 0
+            trained = spec.trains_angles and math.prod(shape) > 0
             self.angles[name] = nn.Parameter(spec.init_scale * torch.randn(shape), requires_grad=trained)
 
     def extra_repr(self) -> str:
         return f"{self.spec.head!r}, qubits={self.spec.qubits}, simulator={self.simulator!r}"
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.shape[-1:] != (self.features,):
-            raise HeadError(
-                f"This head takes {self.features} features an example, not shape {tuple(x.shape)}."
-            )
-        angles = {name: value[None] for name, value in self.angles.items()}
-        logits = compute(
-            self.spec, self.simulator, list(self.layers), angles, x.reshape(1, -1, self.features)
-        )
+        rows = self._prepared(x)
+        rows = rows.reshape(-1, rows.shape[-1])
+        logits = self.predictor(rows).float() if self.predictor else self._network().logits(rows[None])
         return logits.reshape(*x.shape[:-1], self.classes)
+
+    def encode(self, x: torch.Tensor) -> torch.Tensor:
+        """Raw features to the circuit's inputs."""
+        return self._network().encode(self._prepared(x))
 
     @torch.no_grad()
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
         """(rows, features) to (rows, classes), a few rows at a time."""
-        return torch.cat([self(chunk).softmax(-1) for chunk in torch.from_numpy(vectors).split(256)]).numpy()
+        chunks = torch.from_numpy(np.require(vectors, requirements=["C", "W"])).split(256)
+        return torch.cat([self(chunk).softmax(-1) for chunk in chunks]).numpy()
+
+    def _prepared(self, x: torch.Tensor) -> torch.Tensor:
+        if x.shape[-1:] != (self.features,):
+            raise HeadError(
+                f"This head takes {self.features} features an example, not shape {tuple(x.shape)}."
+            )
+        return self.preparation(x).to(next((p.dtype for p in self.parameters()), torch.float32))
+
+    def _network(self) -> Network:
+        angles = {name: value[None] for name, value in self.angles.items()}
+        parts = list(self.layers), list(self.twin), self.circuit
+        return Network(self.spec.kind.activation, *parts, self.simulator, angles)
 
 
-def encode(spec: HeadSpec, layers: Sequence, x: torch.Tensor) -> torch.Tensor:
-    """What a head's circuit is given, or without a circuit, its output layer."""
-    if not spec.kind.activation:
-        return x
-    for layer in layers[:-2]:
-        x = torch.relu(layer(x))
-    x = layers[-2](x)
-    if spec.kind.activation == "relu":
-        return torch.relu(x)
-    if x.shape[-1] >= _WIDE_LAYER:
-        return (2 * x).sigmoid_().sub(0.5).mul_(math.pi)
-    return torch.tanh(x) * (math.pi / 2)
+def encode(spec, layers, x):  # type: ignore  # noqa  # TRANSITION
+    return Network(spec.kind.activation, layers, [], None, "", {}).encode(x)
 
 
-def compute(
-    spec: HeadSpec, simulator: str, layers: Sequence, angles: Mapping[str, torch.Tensor], x: torch.Tensor
-) -> torch.Tensor:
-    """The one forward pass: (models, batch, features) to (models, batch, classes)."""
-    x = encode(spec, layers, x)
-    return layers[-1](circuit_outputs(spec, simulator, x, angles) if spec.is_quantum else x)
+def circuit_outputs(spec, simulator, inputs, angles):  # type: ignore  # noqa  # TRANSITION
+    return spec.circuit_for(inputs.shape[-1]).run(simulator, inputs, angles)
 
 
 def build_head(
@@ -100,16 +131,39 @@ def build_head(
     depth: int = DEFAULT_DEPTH,
     simulator: str = "auto",
     init_scale: float = DEFAULT_INIT_SCALE,
+    *,
+    input_layer: InputLayer = "trained",
+    noise: float = 0.0,
 ) -> Head:
-    """A freshly initialised head, drawn from torch's global generator."""
+    """A freshly initialised head: an `nn.Module` from (..., features) to logits (..., classes).
+
+    Args:
+        name: A built-in head such as "ry" or "classical", or a control such as "ry-twin".
+        features: The numbers of an example.
+        classes: The number of logits.
+        qubits: The circuit's width, or the hidden units of a classical head.
+        depth: The circuit's layers.
+        simulator: "auto", "statevector", "mps", "density", or a PennyLane device.
+        init_scale: The spread of the initial angles. All weights are drawn from torch's global generator.
+        input_layer: "trained", or "none" to hand the features to the circuit as they are.
+        noise: The probability of a Pauli error on each wire of each gate.
+    """
+    if not isinstance(name, str):
+        raise HeadError(
+            f'name is that of a head, such as "ry". For a {type(name).__name__}, use QuantumLayer.'
+        )
     try:
-        spec = HeadSpec(name, operator.index(qubits), operator.index(depth), float(init_scale), simulator)
-        sizes = operator.index(features), operator.index(classes)
-    except HeadError:
-        raise
+        whole = [operator.index(size) for size in (qubits, depth, features, classes)]
+        numbers = float(init_scale), float(noise)
     except (TypeError, ValueError) as error:
-        raise HeadError(f"The sizes must be whole numbers, and init_scale a number: {error}") from error
-    return Head(spec, *sizes)
+        raise HeadError(
+            f"The sizes must be whole numbers, and init_scale and noise numbers: {error}"
+        ) from error
+    spec = HeadSpec(name, whole[0], whole[1], numbers[0], simulator, None, input_layer, numbers[1])
+    if spec.is_baseline or spec.components:
+        what = name if spec.is_baseline else 'input_layer="pca"'
+        raise HeadError(f"{what} exists only once it is fitted to data. Use HeadClassifier.")
+    return Head(spec, *whole[2:])
 
 
 def seeded_head(spec: HeadSpec, features: int, classes: int, seed: int) -> Head:
@@ -118,8 +172,25 @@ def seeded_head(spec: HeadSpec, features: int, classes: int, seed: int) -> Head:
         return Head(spec, features, classes)
 
 
-def restore_head(spec: HeadSpec, features: int, classes: int, weights: Mapping[str, np.ndarray]) -> Head:
-    """A trained head from a run's stored weights."""
-    head = seeded_head(spec, features, classes, seed=0)
-    head.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+def fold_prefix(fold: int) -> str:
+    """Of the names of a fold's weights, among a run's."""
+    return f"fold{fold}/" if fold else ""
+
+
+def restore_head(
+    spec: HeadSpec, features: int, classes: int, weights: Mapping[str, np.ndarray], fold: int = 0
+) -> Head:
+    """A trained head from a run's stored weights. Of a table, `features` counts the columns."""
+    prefix = fold_prefix(fold)
+    own = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+    state = {name: torch.tensor(value) for name, value in own.items() if "/" not in name}
+    if not state:
+        raise HeadError(f"Only the first fold of {spec.head} is stored: it has too many weights.")
+    head = seeded_head(spec, len(state.get("preparation.column", range(features))), classes, seed=0)
+    head.features = features
+    if spec.is_baseline:
+        head.predictor = Predictor(
+            {n.split(".")[1]: v for n, v in state.items() if n.startswith("predictor.")}
+        )
+    head.load_state_dict(state)
     return head.eval()

@@ -37,6 +37,22 @@ class Dataset:
         return np.concatenate(by_fold)[np.argsort(np.concatenate([fold.test for fold in self.folds]))]
 
 
+class Task(NamedTuple):
+    """What a model may learn from: one fold's prepared rows, without its test rows."""
+
+    train: Split
+    validation: Split
+    classes: int
+    balanced: bool  # whether every class counts the same in the losses
+
+    def class_weights(self, split: Split) -> np.ndarray:
+        """Their mean over the split's rows is 1."""
+        if not self.balanced:
+            return np.ones(self.classes)
+        counts = np.bincount(split.labels, minlength=self.classes)
+        return len(split.labels) / (np.count_nonzero(counts) * np.maximum(counts, 1))
+
+
 def stratified_subset(rows: np.ndarray, labels: np.ndarray, size: int, seed: int) -> np.ndarray:
     """`size` of the rows, with every class in proportion. A seed's smaller subsets lie in its larger ones."""
     shuffled = np.random.default_rng(seed).permutation(rows)

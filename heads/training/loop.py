@@ -1,18 +1,18 @@
-"""The one training loop: a stack of seeds, epoch by epoch, with the state that resumes it."""
+"""The one training loop: each seed with each candidate in one stack, epoch by epoch."""
 
-import pickle
 from collections.abc import Sequence
-from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 import torch
 
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.training.optimizers import build_optimizer
-from qtlbench.heads.training.protocol import CURVES, Split, Splits, TrainingSettings
+from qtlbench.heads.training.dataset import Task
+from qtlbench.heads.training.optimizers import Adam, build_optimizer
+from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.heads.training.stack import Stack
-from qtlbench.heads.training.updates import cross_entropy
+from qtlbench.heads.training.stopping import Record
+from qtlbench.heads.training.updates import FUSED_BATCH, cross_entropy
 
 
 def example_order(seed: int, epoch: int, rows: int) -> np.ndarray:
@@ -21,74 +21,95 @@ def example_order(seed: int, epoch: int, rows: int) -> np.ndarray:
 
 
 class Training:
+    """Model number `s * len(candidates) + c` has seed s and candidate c. One that stops leaves the stack."""
+
     def __init__(
-        self, spec: HeadSpec, settings: TrainingSettings, splits: Splits, seeds: Sequence[int]
+        self, spec: HeadSpec, settings: TrainingSettings, task: Task, features: int, seeds: Sequence[int]
     ) -> None:
-        self.settings, self.splits, self.seeds = settings, splits, [int(seed) for seed in seeds]
-        self.stack = Stack(spec, splits.train.vectors.shape[1], splits.classes, self.seeds)
+        self.settings, self.task, self.epoch = settings, task, 0
+        self.seeds = [seed for seed in seeds for _ in settings.candidates]
+        self.candidates = settings.candidates * len(seeds)
+        self.records = [Record(settings.keep, settings.patience) for _ in self.seeds]
+        self.active = list(range(len(self.seeds)))
+        self.stack = Stack.seeded(spec, features, task.classes, self.seeds)
         self.optimizer = build_optimizer(settings.optimizer, self.stack)
-        self.initial_angles = {name: value.detach().clone() for name, value in self.stack.angles.items()}
         self.kept = {name: value.clone() for name, value in self.stack.tensors.items()}
-        self.kept_epochs = [0] * len(self.seeds)
-        self.history: list[list[list[float]]] = []  # epoch, CURVES, model
-        self.seconds = 0.0
+        self.initial_angles = {n: v.clone() for n, v in self.kept.items() if n.startswith("angles.")}
+
+    @property
+    def finished(self) -> bool:
+        return self.epoch >= self.settings.epochs or all(record.stopped for record in self.records)
 
     def run_epoch(self) -> None:
-        settings, stack, (vectors, labels) = self.settings, self.stack, self.splits.train
-        epoch = len(self.history)
-        rate = settings.learning_rate * settings.decay ** (epoch // settings.decay_every)
-        order = np.stack([example_order(seed, epoch, len(labels)) for seed in self.seeds])
-        sums = np.zeros((2, stack.models))
-        size = settings.batch_size
-        upcoming = torch.from_numpy(vectors.take(order[:, :size], axis=0))
-        for first in range(0, len(labels), size):
-            logits, rows = stack(upcoming), order[:, first : first + size].copy()
-            cotangents = torch.from_numpy(cross_entropy(logits.numpy(force=True), labels, rows, sums))
-            upcoming = torch.from_numpy(vectors.take(order[:, first + size : first + 2 * size], axis=0))
-            self.optimizer.step(rate, *stack.gradients(logits, cotangents), upcoming)
-        self.history.append(
-            [*(sums / len(labels)).tolist(), *self._evaluate(self.splits.validation).tolist()]
-        )
-        self._keep_the_best()
+        self._drop_stopped()
+        scores = np.concatenate([self._train(), self._validate()]).T.tolist()
+        self.epoch += 1
+        places = [place for place, model in enumerate(self.active) if self.records[model].add(scores[place])]
+        for name, value in self.stack.tensors.items():
+            self.kept[name].numpy()[np.take(self.active, places)] = value.numpy()[places]
 
-    def _evaluate(self, split: Split) -> np.ndarray:
-        """Each model's loss and accuracy."""
-        sums = np.zeros((2, self.stack.models))
-        rows = np.tile(np.arange(len(split.labels)), (self.stack.models, 1))
-        cross_entropy(self.stack.logits(split.vectors), split.labels, rows, sums)
+    def winners(self) -> list[int]:
+        """For each seed, the model that is best on validation."""
+        count = len(self.settings.candidates)
+        groups = (range(first, first + count) for first in range(0, len(self.records), count))
+        return [max(group, key=lambda model: self.records[model].merit) for group in groups]
+
+    def _train(self) -> np.ndarray:
+        """Each active model's running mean of loss and accuracy."""
+        settings, stack, optimizer, (vectors, labels) = (
+            self.settings,
+            self.stack,
+            self.optimizer,
+            self.task.train,
+        )
+        rates, decays = np.array([self.candidates[model] for model in self.active]).T
+        optimizer.set_rates(rates * settings.decay ** (self.epoch // settings.decay_every), decays)
+        seeds = [self.seeds[model] for model in self.active]
+        orders = {seed: example_order(seed, self.epoch, len(labels)) for seed in set(seeds)}
+        order, size = np.stack([orders[seed] for seed in seeds]), settings.batch_size
+        weights, sums = self.task.class_weights(self.task.train), np.zeros((2, stack.models))
+        fuses = size <= FUSED_BATCH and len(stack.network.layers) > 1
+
+        def batch(first: int) -> torch.Tensor:
+            return torch.from_numpy(vectors.take(order[:, first : first + size], axis=0))
+
+        x, first_result = batch(0), None
+        for first in range(0, len(labels), size):
+            logits, answers = stack.forward(x, first_result), labels.take(order[:, first : first + size])
+            cotangents = cross_entropy(logits.numpy(force=True), answers, weights, sums)
+            gradients, x = stack.gradients(logits, torch.from_numpy(cotangents)), batch(first + size)
+            if fuses and isinstance(optimizer, Adam):
+                first_result = optimizer.step_and_apply_first_layer(gradients, x)
+            else:
+                optimizer.step(gradients)
+        return sums / len(labels)
+
+    def _validate(self) -> np.ndarray:
+        split, sums = self.task.validation, np.zeros((2, self.stack.models))
+        labels = np.tile(split.labels, (self.stack.models, 1))
+        cross_entropy(self.stack.logits(split.vectors), labels, self.task.class_weights(split), sums)
         return sums / len(split.labels)
 
-    def _keep_the_best(self) -> None:
-        def merit(epoch: int, model: int) -> tuple[float, float]:
-            _, _, losses, accuracies = self.history[epoch - 1]
-            return accuracies[model], -losses[model]
+    def _drop_stopped(self) -> None:
+        places = [place for place, model in enumerate(self.active) if not self.records[model].stopped]
+        if len(places) < len(self.active):
+            self._restack(*self._state_of(places))
 
-        now = len(self.history)
-        for model, best in enumerate(self.kept_epochs):
-            if self.settings.keep == "last" or best == 0 or merit(now, model) > merit(best, model):
-                self.kept_epochs[model] = now
-                for name, value in self.stack.tensors.items():
-                    self.kept[name][model] = value[model]
+    def _state_of(self, places: Sequence[int]) -> tuple[list[int], dict[str, torch.Tensor], Any]:
+        tensors = {name: value[list(places)] for name, value in self.stack.tensors.items()}
+        return [self.active[place] for place in places], tensors, self.optimizer.state_of(places)
 
-    def curves(self, model: int) -> dict[str, list[float]]:
-        return {name: [epoch[row][model] for epoch in self.history] for row, name in enumerate(CURVES)}
+    def _restack(self, active: list[int], tensors: dict[str, torch.Tensor], optimizer: Any) -> None:
+        self.active, self.stack = active, Stack(self.stack.spec, self.stack.features, tensors)
+        self.optimizer = build_optimizer(self.settings.optimizer, self.stack)
+        self.optimizer.load(optimizer)
 
-    def diverged_at(self, model: int) -> int | None:
-        """The first epoch with a loss that is not finite."""
-        finite = np.isfinite(np.array(self.history).reshape(-1, len(CURVES), self.stack.models)[..., model])
-        return None if finite.all() else int(finite.all(axis=1).argmin()) + 1
+    def state(self) -> tuple:
+        """Plain values and tensors, from which `load` goes on to the same result."""
+        records = [vars(record) for record in self.records]
+        return self.epoch, records, self.kept, self._state_of(range(len(self.active)))
 
-    def save(self, file: BinaryIO) -> None:
-        state = {name: getattr(self, name) for name in ("seeds", "kept", "kept_epochs", "history", "seconds")}
-        torch.save([state, self.stack.tensors, self.optimizer.state_dict()], file)
-
-    def resume(self, path: Path) -> None:
-        """A checkpoint only saves time, so one that is missing, damaged or for other seeds is passed over."""
-        try:
-            state, tensors, optimizer = torch.load(path, weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
-            return
-        if state["seeds"] == self.seeds:
-            vars(self).update(state)
-            self.stack.load(tensors)
-            self.optimizer.load_state_dict(optimizer)
+    def load(self, state: tuple) -> None:
+        self.epoch, records, self.kept, stacked = state
+        self.records = [Record(**record) for record in records]
+        self._restack(*stacked)

@@ -1,4 +1,4 @@
-"""Optimisers for a `Stack`. No step couples one model to another."""
+"""Optimisers for a `Stack`. Each model has its own rate and weight decay, and none affects another."""
 
 import math
 from collections.abc import Sequence
@@ -8,23 +8,20 @@ import numpy as np
 import torch
 
 from qtlbench.heads.training.protocol import Optimizer
-from qtlbench.heads.training.stack import Factors, Stack
+from qtlbench.heads.training.stack import Gradients, Stack
 from qtlbench.heads.training.updates import ADAM_EPSILON, BETA1, BETA2, FUSED_BATCH, adam, adam_layer
-
-ADAMW_DECAY = 0.01  # torch's default
 
 
 class Adam:
     """torch's Adam and AdamW, as one in-place pass over each tensor and its moments."""
 
-    def __init__(self, stack: Stack, weight_decay: float) -> None:
-        self.weight_decay, self.steps = weight_decay, 0
-        self.input_layer = stack.layers[0] if stack.spec.kind.activation else None
+    def __init__(self, stack: Stack) -> None:
+        self.steps = 0
         self.no_batch = np.empty((stack.models, 0, 0), np.float32)
         self.moments: list[torch.Tensor] = []
-        self.layers = [(*self._track(layer.weight), *self._track(layer.bias)) for layer in stack.layers]
+        self.layers = [(*self._track(layer.weight), *self._track(layer.bias)) for layer in stack.linear]
         self.angles = [self._track(angles) for angles in stack.trained_angles]
-        self.products = [torch.empty_like(layer.weight) for layer in stack.layers]  # for large batches
+        self.products = [torch.empty_like(layer.weight) for layer in stack.linear]  # for large batches
 
     def _track(self, tensor: torch.Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A tensor and its two new moments, as the kernels take them."""
@@ -32,62 +29,79 @@ class Adam:
         self.moments += [mean, square]
         return _rows(tensor), _rows(mean), _rows(square)
 
-    def step(
-        self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor], upcoming: torch.Tensor
-    ) -> None:
-        """`upcoming` is the next batch of features, or an empty one."""
+    def set_rates(self, rates: np.ndarray, decays: np.ndarray) -> None:
+        self.rates = np.stack([1 - rates * decays, rates])
+
+    def step(self, gradients: Gradients) -> None:
+        self._step(gradients, self._next_rates(), first_layer=0)
+
+    def step_and_apply_first_layer(self, gradients: Gradients, upcoming: torch.Tensor) -> torch.Tensor:
+        """`step`, fused with the first layer's result for the next batch of at most FUSED_BATCH examples.
+        A huge layer is then read once a step, not twice."""
+        rates, (inputs, outputs) = self._next_rates(), gradients.layers[0]
+        result = adam_layer(self.layers[0], _array(inputs), _array(outputs), rates, upcoming.numpy())
+        self._step(gradients, rates, first_layer=1)
+        return torch.from_numpy(result)
+
+    def _next_rates(self) -> tuple[np.ndarray, float, float, float]:
         self.steps += 1
         root = math.sqrt(1 - BETA2**self.steps)
-        rates = 1 - rate * self.weight_decay, rate * root / (1 - BETA1**self.steps), ADAM_EPSILON * root
-        for state, (inputs, outputs), product in zip(self.layers, layers, self.products, strict=True):
+        return self.rates, root, 1 - BETA1**self.steps, ADAM_EPSILON * root
+
+    def _step(self, gradients: Gradients, rates: tuple, first_layer: int) -> None:
+        for index in range(first_layer, len(self.layers)):
+            state, (inputs, outputs) = self.layers[index], gradients.layers[index]
             if inputs.shape[1] <= FUSED_BATCH:
-                layer = self.input_layer if state is self.layers[0] else None
-                ahead = upcoming.numpy() if layer else self.no_batch
-                result = adam_layer(state, _array(inputs), _array(outputs), rates, ahead)
-                if layer:
-                    layer.ahead = {upcoming: torch.from_numpy(result)}
+                adam_layer(state, _array(inputs), _array(outputs), rates, self.no_batch)
             else:
-                torch.bmm(outputs.mT, inputs.detach(), out=product)
+                product = torch.bmm(outputs.mT, inputs.detach(), out=self.products[index])
                 adam(*state[:3], _rows(product), rates)
                 adam(*state[3:], _rows(outputs.sum(dim=1)), rates)
-        for angle_state, gradient in zip(self.angles, angles, strict=True):
+        for angle_state, gradient in zip(self.angles, gradients.angles, strict=True):
             adam(*angle_state, _rows(gradient), rates)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps, "moments": self.moments}
+    def state_of(self, models: Sequence[int]) -> Any:
+        return self.steps, [moment[list(models)] for moment in self.moments]
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.steps = saved["steps"]
-        for moment, value in zip(self.moments, saved["moments"], strict=True):
+    def load(self, state: Any) -> None:
+        self.steps, moments = state
+        for moment, value in zip(self.moments, moments, strict=True):
             moment.copy_(value)
 
 
 class FisherAdam:
-    """FAdam (Hwang, arXiv 2405.12807) clips by tensor, so it gets each model's slice as its own tensor."""
+    """FAdam (Hwang, arXiv 2405.12807) clips by tensor, so each model's slices get their own optimiser."""
 
     def __init__(self, stack: Stack) -> None:
         from pytorch_optimizer import FAdam  # slow to import
 
-        stacked = [t for layer in stack.layers for t in (layer.weight, layer.bias)] + stack.trained_angles
-        self.slices = [tensor.detach().unbind() for tensor in stacked]
-        self.optimizer = FAdam([piece for pieces in self.slices for piece in pieces])
-        self.state_dict, self.load_state_dict = self.optimizer.state_dict, self.optimizer.load_state_dict
+        stacked = [t for layer in stack.linear for t in (layer.weight, layer.bias)] + stack.trained_angles
+        self.optimizers = [FAdam([t.detach()[model] for t in stacked]) for model in range(stack.models)]
 
-    def step(
-        self, rate: float, layers: list[Factors], angles: Sequence[torch.Tensor], upcoming: torch.Tensor
-    ) -> None:
+    def set_rates(self, rates: np.ndarray, decays: np.ndarray) -> None:
+        for optimizer, rate, decay in zip(self.optimizers, rates, decays, strict=True):
+            optimizer.param_groups[0].update(lr=float(rate), weight_decay=float(decay))
+
+    def step(self, gradients: Gradients) -> None:
         products = [
-            g for inputs, outputs in layers for g in (outputs.mT @ inputs.detach(), outputs.sum(dim=1))
+            g for x, outputs in gradients.layers for g in (outputs.mT @ x.detach(), outputs.sum(dim=1))
         ]
-        for pieces, gradient in zip(self.slices, [*products, *angles], strict=True):
-            for piece, share in zip(pieces, gradient, strict=True):
-                piece.grad = share
-        self.optimizer.param_groups[0]["lr"] = rate
-        self.optimizer.step()
+        for model, optimizer in enumerate(self.optimizers):
+            pieces = optimizer.param_groups[0]["params"]
+            for piece, gradient in zip(pieces, [*products, *gradients.angles], strict=True):
+                piece.grad = gradient[model]
+            optimizer.step()
+
+    def state_of(self, models: Sequence[int]) -> Any:
+        return [self.optimizers[model].state_dict() for model in models]
+
+    def load(self, state: Any) -> None:
+        for optimizer, own in zip(self.optimizers, state, strict=True):
+            optimizer.load_state_dict(own)
 
 
 def build_optimizer(name: Optimizer, stack: Stack) -> Adam | FisherAdam:
-    return FisherAdam(stack) if name == "fadam" else Adam(stack, ADAMW_DECAY if name == "adamw" else 0)
+    return FisherAdam(stack) if name == "fadam" else Adam(stack)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

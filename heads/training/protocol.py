@@ -51,6 +51,14 @@ class TuneSettings(BaseModel):
         tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1, max_length=32), _Listed, _Ascending
     ] = ()
 
+    def edge(self, choices: Sequence[Mapping[str, float]]) -> str | None:
+        """The end of a list that most of these choices fell on. Of two values, each is an end."""
+        for name, values in self:
+            for end, place in (("lowest", 0), ("highest", -1)) if len(values) > 2 else ():
+                if 2 * sum(choice[name] == values[place] for choice in choices) > len(choices):
+                    return f"{end} {name}"
+        return None
+
 
 class Candidate(NamedTuple):
     learning_rate: float
@@ -80,7 +88,7 @@ class TrainingSettings(BaseModel):
 
     protocol: Literal["fair", "thesis"] = DEFAULT_PROTOCOL
     scale: Literal["standard", "none"] = "none"
-    class_weight: Literal["auto", "balanced", "none"] = "none"  # auto: balanced where `is_uneven`
+    class_weight: Literal["auto", "balanced", "none"] = "none"  # auto: balanced where far from even
     epochs: int = Field(default=30, ge=1, le=100_000)  # with patience, the cap
     patience: int = Field(default=0, ge=0)  # epochs without a lower validation loss; 0: never stop early
     batch_size: int = Field(default=4, ge=1)
@@ -168,23 +176,24 @@ class TrainedRun:
     seconds: float  # this seed's share of its group's time
     curves: dict[str, list[float]]  # each of CURVES, by epoch; a baseline has one epoch
     test_probabilities: "np.ndarray"  # (rows, classes), float32; with folds, out of fold
-    test_loss: float
-    test_accuracy: float
-    test_f1: float  # of class 1 with two classes, macro with more
-    test_mcc: float
+    scores: dict[str, float | None]  # on the test rows, by the column of each of METRICS
     collapsed: bool  # one class predicted throughout
     lightning_error: float | None  # None: no circuit, or no output could be checked
     angle_shift: float | None  # root mean square change of the angles; None without angles
     reset_test_loss: float | None  # with the angles put back to their initial values
     reset_test_accuracy: float | None
     weights: "dict[str, np.ndarray] | None"  # of every fold's model; None when very large
-    kept_loss: float = 0.0  # on validation, weighted as in training; the mean over folds
-    kept_accuracy: float = 0.0
-    converged: bool | None = None  # False: some fold met the cap; None: the number of epochs was fixed
-    chosen_learning_rate: float | None = None  # None: not tuned
-    chosen_weight_decay: float | None = None
-    tuned: str | None = None  # a baseline's choice, as JSON
-    on_edge: str | None = None  # such as "lowest learning_rate", where most folds chose it of three or more
+    kept_loss: float  # on validation, weighted as in training; the mean over folds
+    kept_accuracy: float
+    converged: bool | None  # False: some fold met the cap; None: the number of epochs was fixed
+    chosen_learning_rate: float | None  # None: not tuned
+    chosen_weight_decay: float | None
+    tuned: str | None  # a baseline's choice, as JSON
+    on_edge: str | None  # such as "lowest learning_rate", where most folds chose it of three or more
+    test_loss: float = 0  # TRANSITION
+    test_accuracy: float = 0  # TRANSITION
+    test_f1: float = 0  # TRANSITION
+    test_mcc: float = 0  # TRANSITION
 
 
 @dataclass(frozen=True)

@@ -1,137 +1,195 @@
-"""Trains a group of seeds, then scores and checks each one's kept model."""
+"""Trains a group of seeds on every fold, then scores and checks each seed's kept models."""
 
+import json
+import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
+from typing import BinaryIO
 
 import numpy as np
 import torch
 
 from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.costs import CHECKED_EXAMPLES
-from qtlbench.heads.crosscheck import TOLERANCE, lightning_error
-from qtlbench.heads.models import encode
-from qtlbench.heads.simulate import without_denormals
-from qtlbench.heads.training.dataset import Dataset
+from qtlbench.heads.circuits.sized import CHECKED_EXAMPLES, TOLERANCE
+from qtlbench.heads.costs import choose_simulator
+from qtlbench.heads.models import fold_prefix, restore_head
+from qtlbench.heads.training.dataset import Dataset, Fold, Task, stratified_subset
+from qtlbench.heads.training.fitting import Fitted, fit_fold
 from qtlbench.heads.training.loop import Training
+from qtlbench.heads.training.metrics import ACCURACY, LOSS, scores
 from qtlbench.heads.training.protocol import FailedRun, Problem, Split, Splits, TrainedRun, TrainingSettings
-from qtlbench.heads.training.scores import score
 
 MAX_STORED_WEIGHTS = 2**22
+
+
+class Progress:
+    """How far `train` has come. It fits each fold in turn, and with a train_size each seed in turn."""
+
+    def __init__(
+        self, settings: TrainingSettings, seeds: Sequence[int], on_epoch: Callable[["Progress"], None] | None
+    ) -> None:
+        self.settings, self.seeds, self.on_epoch = settings, [int(seed) for seed in seeds], on_epoch
+        self.finished: list[list[Fitted]] = []
+        self.epoch = 0  # of the fit in hand
+        self._resumed: tuple | None = None
+        self._started = time.thread_time()  # processor time, which other work on the machine does not inflate
+
+    @property
+    def history(self) -> range:
+        return range(self.epoch)
+
+    @property
+    def seconds(self) -> float:
+        return time.thread_time() - self._started
+
+    def run(self, training: Training) -> None:
+        if self._resumed:
+            training.load(self._resumed)
+        self._training, self._resumed = training, None
+        while not training.finished:
+            training.run_epoch()
+            self.epoch = training.epoch
+            if self.on_epoch:
+                self.on_epoch(self)
+
+    def save(self, file: BinaryIO) -> None:
+        finished = [[tuple(fit) for fit in fits] for fits in self.finished]
+        torch.save([self.seeds, self.seconds, finished, self._training.state()], file)
+
+    def resume(self, path: Path) -> None:
+        """A checkpoint only saves time, so one that is missing, damaged or for other seeds is passed over."""
+        try:
+            seeds, seconds, finished, state = torch.load(path, weights_only=True)
+        except (OSError, RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
+            return
+        if seeds == self.seeds:
+            self.finished = [[Fitted(*fit) for fit in fits] for fits in finished]
+            self._resumed, self._started = state, self._started - seconds
 
 
 def train(
     spec: HeadSpec,
     settings: TrainingSettings,
-    splits: "Splits | Dataset",
+    data: Dataset | Splits,
     seeds: Sequence[int],
     checkpoint: Path | None = None,
-    on_epoch: Callable[[Training], None] | None = None,
+    on_epoch: Callable[[Progress], None] | None = None,
 ) -> list[TrainedRun | FailedRun]:
-    """One result a seed. `on_epoch` may save the training, and may stop it by raising. Given that file as
+    """One result a seed. `on_epoch` may save the progress, and may stop it by raising. Given that file as
     `checkpoint`, the same call goes on from there, to the same result."""
-    if spec.is_quantum:
-        import qtlbench.heads.simulators.lightning  # noqa: F401  # loading PennyLane is no part of a run's time
-
-    if isinstance(splits, Dataset):
-        splits = Splits(
-            *(Split(splits.vectors[r], splits.labels[r]) for r in splits.folds[0]), splits.classes
-        )
-    clock = time.thread_time()  # processor time, which other work on the machine does not inflate
-    training = Training(
-        spec,
-        settings,
-        Splits(_owned(splits.train), _owned(splits.validation), _owned(splits.test), splits.classes),
-        seeds,
-    )
+    data = Dataset.of(*data) if isinstance(data, Splits) else data
+    progress = Progress(settings, seeds, on_epoch)
     if checkpoint:
-        training.resume(checkpoint)
-    clock -= training.seconds
-    models = range(len(seeds))
-    while len(training.history) < settings.epochs and not all(map(training.diverged_at, models)):
-        without_denormals(training.run_epoch)
-        training.seconds = time.thread_time() - clock
-        if on_epoch:
-            on_epoch(training)
-    runs = _conclude(training)
-    share = (time.thread_time() - clock) / len(seeds)
+        progress.resume(checkpoint)
+    for fold, group in list(_fits_to_make(data, progress.seeds, settings.train_size))[
+        len(progress.finished) :
+    ]:
+        progress.finished.append(fit_fold(spec, settings, data, fold, group, progress.run))
+    fits, share = [fit for group in progress.finished for fit in group], progress.seconds / len(seeds)
+    runs = [
+        _join(spec, settings, data, seed, fits[at :: len(seeds)]) for at, seed in enumerate(progress.seeds)
+    ]
     return [replace(run, seconds=share) if isinstance(run, TrainedRun) else run for run in runs]
 
 
 def rehearse(spec: HeadSpec, problem: Problem) -> None:
-    """One tiny run. It compiles the kernels once for all workers, and finds a mistake in a user's circuit."""
-    vectors = np.random.default_rng(0).normal(size=(2, problem.features)).astype(np.float32)
-    split = Split(vectors, np.arange(2))
-    training = Training(spec, TrainingSettings(), Splits(split, split, split, problem.classes), [0])
+    """A tiny epoch. It compiles the kernels once for all workers, and finds a mistake in a user's circuit."""
+    if spec.is_baseline:
+        return
+    vectors = np.random.default_rng(0).normal(size=(9, spec.components or problem.features))
+    split = Split(vectors.astype(np.float32), np.arange(9) % 2)
+    task = Task(split, Split(split.vectors[:1], split.labels[:1]), problem.classes, balanced=False)
+    # A batch of 8 and one of 1, which take different kernels.
+    training = Training(spec, TrainingSettings(protocol="thesis", batch_size=8), task, problem.features, [0])
     training.run_epoch()
-    if spec.custom and training.diverged_at(0):
-        raise HeadError(f"Your circuit in {spec.custom.filename} gives NaN.")
+    if spec.custom and training.records[0].diverged:
+        raise HeadError(f"Your circuit in {spec.custom.name} gives NaN.")
 
 
-def _owned(split: Split) -> Split:
-    """The kernels are compiled for writable contiguous arrays."""
-    return Split(
-        np.require(split.vectors, np.float32, ["C", "W"]), np.require(split.labels, np.int64, ["C", "W"])
-    )
+def _fits_to_make(data: Dataset, seeds: list[int], size: int | None) -> Iterator[tuple[Fold, list[int]]]:
+    """Seeds train together where they have the same rows."""
+    for fold in data.folds:
+        if size is None or size >= len(fold.train):
+            yield fold, seeds
+        else:
+            for seed in seeds:
+                yield fold._replace(train=stratified_subset(fold.train, data.labels, size, seed)), [seed]
 
 
-def _conclude(training: Training) -> list[TrainedRun | FailedRun]:
-    stack, test = training.stack, training.splits.test
-    reset = None
-    if stack.spec.angle_count():
-        stack.load(
-            training.kept | {f"angles.{name}": value for name, value in training.initial_angles.items()}
-        )
-        reset = stack.logits(test.vectors)
-    stack.load(training.kept)
-    logits = stack.logits(test.vectors)
-    with torch.no_grad():
-        examples = torch.from_numpy(test.vectors[:CHECKED_EXAMPLES]).expand(stack.models, -1, -1)
-        encoded = encode(stack.spec, stack.layers, examples)
-    return [
-        _result(training, model, logits[model], None if reset is None else reset[model], encoded[[model]])
-        for model in range(stack.models)
-    ]
-
-
-def _result(
-    training: Training, model: int, logits: np.ndarray, reset_logits: np.ndarray | None, encoded: torch.Tensor
+def _join(
+    spec: HeadSpec, settings: TrainingSettings, data: Dataset, seed: int, fits: list[Fitted]
 ) -> TrainedRun | FailedRun:
-    stack, seed, labels = training.stack, training.seeds[model], training.splits.test.labels
-    if epoch := training.diverged_at(model):
-        return FailedRun(seed, f"the loss became NaN in epoch {epoch}; try a lower training.learning_rate")
-    if not np.isfinite(logits).all():
+    """A seed's models, one a fold, as one run."""
+    first = fits[0]
+    if cause := next((fit.failure for fit in fits if fit.failure), None):
+        return FailedRun(seed, cause)
+    if not all(fit.logits.isfinite().all() for fit in fits):
         return FailedRun(seed, "the test scores are NaN; look for extreme values in the test features")
-    angles = {name: value.detach()[[model]] for name, value in stack.angles.items()}
-    error = lightning_error(stack.spec, stack.simulator, encoded, angles) if stack.spec.is_quantum else None
+    simulator, error = choose_simulator(spec), _check(spec, data, first) if spec.is_quantum else None
     if error is not None and not error <= TOLERANCE:
-        return FailedRun(
-            seed, f"{stack.simulator} differs from lightning.qubit by {error:.1e}, over {TOLERANCE:g}"
-        )
+        reference = "default.mixed" if spec.noise else "lightning.qubit"
+        return FailedRun(seed, f"{simulator} differs from {reference} by {error:.1e}, over {TOLERANCE:g}")
 
-    scores = score(logits, labels)
-    reset = None if reset_logits is None else score(reset_logits, labels)
-    moves = [
-        (angles[name][0] - initial[model]).flatten() for name, initial in training.initial_angles.items()
-    ]
-    weights = {name: value[model].numpy() for name, value in training.kept.items()}
+    probabilities, found = _score(data, [fit.logits for fit in fits])
+    resets = [fit.reset_logits for fit in fits if fit.reset_logits is not None]
+    reset = _score(data, resets)[1] if resets else {}
     return TrainedRun(
         seed=seed,
-        simulator=stack.simulator,
-        best_epoch=training.kept_epochs[model],
+        simulator=simulator,
+        best_epoch=first.epoch,
         seconds=0,
-        curves=training.curves(model),
-        test_probabilities=scores.probabilities,
-        test_loss=scores.loss,
-        test_accuracy=scores.accuracy,
-        test_f1=scores.f1,
-        test_mcc=scores.mcc,
-        collapsed=scores.collapsed,
+        curves=first.curves,
+        test_probabilities=probabilities,
+        scores=found,
+        **{k: found[k] for k in ("test_loss", "test_accuracy", "test_f1", "test_mcc")},  # type: ignore  # TRANSITION
+        collapsed=len(np.unique(probabilities.argmax(axis=1))) == 1,
         lightning_error=error,
-        angle_shift=float(torch.cat(moves).square().mean().sqrt()) if reset else None,
-        reset_test_loss=reset.loss if reset else None,
-        reset_test_accuracy=reset.accuracy if reset else None,
-        weights=weights if sum(value.size for value in weights.values()) <= MAX_STORED_WEIGHTS else None,
+        angle_shift=fmean(fit.angle_shift or 0 for fit in fits) if resets else None,
+        reset_test_loss=reset.get(LOSS.column),
+        reset_test_accuracy=reset.get(ACCURACY.column),
+        weights=_stored_weights(fits),
+        kept_loss=fmean(fit.curves["validation_loss"][fit.epoch - 1] for fit in fits),
+        kept_accuracy=fmean(fit.curves["validation_accuracy"][fit.epoch - 1] for fit in fits),
+        converged=None if first.converged is None else all(fit.converged for fit in fits),
+        chosen_learning_rate=first.chosen.get("learning_rate"),
+        chosen_weight_decay=first.chosen.get("weight_decay"),
+        tuned=json.dumps(first.chosen) if spec.is_baseline else None,
+        on_edge=None if spec.is_baseline else settings.tune.edge([fit.chosen for fit in fits]),
     )
+
+
+def _score(data: Dataset, logits: list[torch.Tensor]) -> tuple[np.ndarray, dict[str, float | None]]:
+    logs = data.in_test_order([part.double().log_softmax(1).numpy() for part in logits])
+    labels = data.in_test_order([data.labels[fold.test] for fold in data.folds])
+    folds = data.in_test_order([np.full(len(fold.test), index) for index, fold in enumerate(data.folds)])
+    probabilities = np.exp(logs).astype(np.float32)
+    exact_loss = float(-logs[np.arange(len(labels)), labels].mean())  # float32 probabilities underflow
+    return probabilities, scores(probabilities, labels, folds) | {LOSS.column: exact_loss}
+
+
+def _check(spec: HeadSpec, data: Dataset, fit: Fitted) -> float | None:
+    """How far the simulator is from PennyLane, with the trained weights, on a few test examples."""
+    head = restore_head(spec, data.vectors.shape[1], data.classes, _arrays(fit))
+    with torch.no_grad():
+        inputs = head.encode(torch.tensor(data.vectors[data.folds[0].test[:CHECKED_EXAMPLES]]))
+    angles = {name: value.detach()[None] for name, value in head.angles.items()}
+    return head.circuit.check(head.simulator, inputs[None], angles) if head.circuit else None
+
+
+def _arrays(fit: Fitted, fold: int = 0) -> dict[str, np.ndarray]:
+    return {fold_prefix(fold) + name: value.numpy() for name, value in fit.weights.items()}
+
+
+def _stored_weights(fits: list[Fitted]) -> dict[str, np.ndarray] | None:
+    """Of every fold, or else of the first, if they are not too many."""
+    for stored in (fits, fits[:1]):
+        weights = {
+            name: value for fold, fit in enumerate(stored) for name, value in _arrays(fit, fold).items()
+        }
+        if sum(value.size for value in weights.values()) <= MAX_STORED_WEIGHTS:
+            return weights
+    return None

@@ -30,28 +30,40 @@ BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # torch's defaults
 FUSED_BATCH = 4
 _VECTORS_AHEAD = 32  # the processor's own prefetching stops at each page
 
-Rates = tuple[float, float, float]  # weight decay's factor, and the bias-corrected step size and epsilon
+# Each model's decay factor and learning rate (2, models), Adam's two bias corrections, and its epsilon.
+Schedule = tuple[np.ndarray, float, float, float]
+Rates = tuple[float, float, float]  # of one model: its decay factor, corrected step size and epsilon
 Four = tuple[Any, Any, Any, Any]
 
 
 @kernel
-def cross_entropy(logits: np.ndarray, labels: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """The gradient of each model's mean loss. Adds its losses and its right answers to sums (2, models)."""
+def cross_entropy(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> np.ndarray:
+    """The gradient of each model's mean loss, with a weight for each class. `labels` is (models, batch).
+    Adds the weighted losses and right answers to sums (2, models)."""
     models, batch, classes = logits.shape
     gradient = np.empty_like(logits)
     for model in range(models):
         for example in range(batch):
-            scores, label = logits[model, example], labels[rows[model, example]]
+            scores, label = logits[model, example], labels[model, example]
             best = np.argmax(scores)
             total = 0.0
             for k in range(classes):
                 gradient[model, example, k] = math.exp(scores[k] - scores[best])
                 total += gradient[model, example, k]
             for k in range(classes):
-                gradient[model, example, k] = (gradient[model, example, k] / total - (k == label)) / batch
-            sums[0, model] += math.log(total) + scores[best] - scores[label]
-            sums[1, model] += best == label
+                error = gradient[model, example, k] / total - (k == label)
+                gradient[model, example, k] = weights[label] * error / batch
+            sums[0, model] += weights[label] * (math.log(total) + scores[best] - scores[label])
+            sums[1, model] += weights[label] * (best == label)
     return gradient
+
+
+@inlined
+def _rates(schedule: Schedule, model: int) -> Rates:
+    own, of_squares, of_means, epsilon = schedule
+    return own[0, model], own[1, model] * of_squares / of_means, epsilon
 
 
 @inlined
@@ -81,13 +93,14 @@ def _adam(weight: Any, mean: Any, square: Any, gradient: Any, constants: tuple) 
 
 @kernel
 def adam(
-    weights: np.ndarray, means: np.ndarray, squares: np.ndarray, gradients: np.ndarray, rates: Rates
+    weights: np.ndarray, means: np.ndarray, squares: np.ndarray, gradients: np.ndarray, schedule: Schedule
 ) -> None:
     """All arrays are (models, size)."""
-    w, m, v, g = address(weights), address(means), address(squares), address(gradients)
-    constants = _constants(_scalar, w, rates)
-    for i in range(weights.size):
-        w[i], m[i], v[i] = _adam(w[i], m[i], v[i], g[i], constants)
+    for model in range(len(weights)):
+        w, m, v = address(weights[model]), address(means[model]), address(squares[model])
+        g, constants = address(gradients[model]), _constants(_scalar, w, _rates(schedule, model))
+        for i in range(weights.shape[1]):
+            w[i], m[i], v[i] = _adam(w[i], m[i], v[i], g[i], constants)
 
 
 @inlined
@@ -129,7 +142,7 @@ def _padded(examples: np.ndarray, rows: np.ndarray) -> Four:
 
 @kernel
 def adam_layer(
-    state: tuple, inputs: np.ndarray, outputs: np.ndarray, rates: Rates, upcoming: np.ndarray
+    state: tuple, inputs: np.ndarray, outputs: np.ndarray, schedule: Schedule, upcoming: np.ndarray
 ) -> np.ndarray:
     """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples. The same pass over
     the weights gives the stepped layer's result for the upcoming examples."""
@@ -138,8 +151,10 @@ def adam_layer(
     results = np.empty((models, upcoming.shape[1], units), inputs.dtype)
     rows = aligned(2 * FUSED_BATCH, -(-size // lane_count(weights)), inputs)
     biases, bias_means, bias_squares = state[3:]
-    zero, constants = np.float32(0), _constants(_scalar, weights, rates)
+    zero = np.float32(0)
     for m in range(models):
+        rates = _rates(schedule, m)
+        constants = _constants(_scalar, weights, rates)
         x, ahead = _padded(inputs[m], rows[:FUSED_BATCH]), _padded(upcoming[m], rows[FUSED_BATCH:])
         for unit in range(units):
             g = (
