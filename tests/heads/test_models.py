@@ -11,7 +11,8 @@ import torch
 from oracles import pennylane_expectations
 
 from qtlbench.heads import HeadError, build_head
-from qtlbench.heads.catalogue import HEADS, HeadSpec
+from qtlbench.heads.catalogue import DERIVED, HEADS, HeadSpec
+from qtlbench.heads.models import seeded_head
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_parameter_counts_are_the_thesis(name, weights):
     assert counts.classical + counts.quantum == weights
 
 
-@pytest.mark.parametrize("name", HEADS)
+@pytest.mark.parametrize("name", [*HEADS, "ry-twin", "ry-separable", "ry-frozen"])
 def test_every_head_trains_copies_and_reloads(name):
     torch.manual_seed(0)
     head = build_head(name, features=10, classes=3, qubits=4, init_scale=0.5)
@@ -66,6 +67,46 @@ def test_a_dressed_head_is_linear_tanh_circuit_linear(name, qubits):
     angles = math.pi / 2 * torch.tanh(head.layers[0](x))
     outputs = pennylane_expectations(name, angles[None], head.angles["weights"][None])[0]
     torch.testing.assert_close(head(x), head.layers[1](outputs), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", [name for name, kind in HEADS.items() if kind.controls])
+@pytest.mark.parametrize(("qubits", "depth"), [(4, 1), (8, 6)])
+def test_a_twin_has_its_circuits_layers_and_no_fewer_weights(name, qubits, depth):
+    spec = HeadSpec(name, qubits, depth).canonical()
+    [control] = spec.derived_controls(["twin"])
+    head, twin = (seeded_head(one, 10, 3, seed=1) for one in (spec, control))
+    torch.testing.assert_close(twin.layers.state_dict(), head.layers.state_dict(), rtol=0, atol=0)
+    assert not control.is_quantum and not twin.angles
+    assert min(layer.out_features for layer in twin.twin) >= head.circuit.outputs
+    assert sum(layer.weight.numel() for layer in twin.twin) >= spec.angle_count()
+
+
+def test_a_control_that_equals_its_circuit_is_left_out():
+    def controls(*spec):
+        return [control.derived for control in HeadSpec(*spec).derived_controls(DERIVED)]
+
+    assert controls("ry", 4) == ["twin", "separable", "frozen"]
+    assert controls("ry", 1) == ["twin", "frozen"]
+    assert controls("ry", 4, 0) == ["twin"]
+    assert controls("classical", 4) == controls("ry-separable", 4) == controls("svm", 0) == []
+
+
+def test_an_axis_is_blank_where_it_changes_nothing():
+    def canonical(name, input_layer):
+        spec = HeadSpec(name, 4, input_layer=input_layer, noise=0.1).canonical()
+        return spec.qubits, spec.input_layer, spec.noise
+
+    assert canonical("ry", "none") == (4, "none", 0.1)
+    assert canonical("ry-twin", "none") == (4, "none", 0)
+    assert canonical("classical", "none") == (4, "trained", 0)
+    assert canonical("classical", "pca") == (4, "pca", 0)
+    assert canonical("linear", "pca") == canonical("trees", "pca") == (0, "trained", 0)
+
+
+def test_sizes_that_do_not_fit_have_a_reason():
+    assert "must have 5 inputs" in HeadSpec("ry", 4, input_layer="none").why_impossible(5)
+    assert "more than 7 features" in HeadSpec("ry-rz-twin", 4, input_layer="pca").why_impossible(7)
+    assert HeadSpec("amplitude", 3, input_layer="none").why_impossible(5) is None
 
 
 def test_numpy_sizes_are_sizes():
