@@ -70,7 +70,6 @@ HEADS = {
 }
 HEADS["encoding-only"] = replace(HEADS["encoding-only"], controls=())  # it is itself a control
 HEADS["strongly-entangling"] = replace(HEADS["strongly-entangling"], controls=("dense",), hidden=(16,))
-HEADS["ry-frozen"] = HEADS["ry-separable"] = HEADS["ry"]  # TRANSITION
 _BASELINE_KINDS = {name: HeadKind(summary, activation=None) for name, summary in BASELINES.items()}
 
 

@@ -33,6 +33,6 @@ def _leaf_values(forest: Mapping[str, torch.Tensor], x: torch.Tensor) -> torch.T
     nodes = forest["roots"].expand(len(x), -1)
     while True:
         right = x.gather(1, forest["feature"][nodes]) > forest["threshold"][nodes]
-        nodes, before = forest["children"][nodes, right.long()], nodes
+        nodes, before = forest["branches"][nodes, right.long()], nodes
         if torch.equal(nodes, before):
             return forest["value"][nodes].double()

@@ -190,7 +190,7 @@ def forest_arrays(model: Any, rounds: int) -> Arrays:
     children = np.stack([nodes["left"], nodes["right"]], axis=1) + np.repeat(roots, sizes)[:, None]
     return {
         "roots": roots,
-        "children": np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children),
+        "branches": np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children),
         "feature": nodes["feature_idx"].astype(np.int64),
         "threshold": nodes["num_threshold"].copy(),
         "value": nodes["value"].copy(),
