@@ -11,13 +11,14 @@ from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.simulate import without_denormals
 from qtlbench.heads.simulators.resolve import LIGHTNING
+from qtlbench.heads.training.dataset import Task
 from qtlbench.heads.training.loop import Training
-from qtlbench.heads.training.protocol import Problem, Split, Splits, TrainingSettings
+from qtlbench.heads.training.protocol import Problem, Split, TrainingSettings
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
 
 MRPC = Problem(features=128, classes=2, train=2388, validation=258, test=1156)
-SETTINGS = TrainingSettings()
+SETTINGS = TrainingSettings(protocol="thesis")
 SEEDS = 6
 STEPS = SETTINGS.epochs * MRPC.train // SETTINGS.batch_size
 
@@ -33,7 +34,8 @@ def step_seconds(spec: HeadSpec, seeds: int, budget: float) -> float:
     steps = int(np.clip(budget * STEPS / estimate(spec, SETTINGS, MRPC, seeds).seconds, 2, 597))
     rows = steps * SETTINGS.batch_size
     validation = random_split(max(rows * MRPC.validation // MRPC.train, 1))
-    training = Training(spec, SETTINGS, Splits(random_split(rows), validation, validation, 2), range(seeds))
+    task = Task(random_split(rows), validation, MRPC.classes, balanced=False)
+    training = Training(spec, SETTINGS, task, MRPC.features, range(seeds))
     return best_seconds(lambda: without_denormals(training.run_epoch), budget) / steps
 
 

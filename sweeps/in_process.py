@@ -12,7 +12,7 @@ from qtlbench.sweeps.dispatcher import REFRESH_SECONDS, Dispatcher
 from qtlbench.sweeps.machine import Node
 from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.session import Session
-from qtlbench.sweeps.trial import Outcome, carry_out, read_splits
+from qtlbench.sweeps.trial import Outcome, carry_out, read_data
 
 _WORTH_A_CHILD_SECONDS = 2  # of work; with less, the others have finished it before the child has loaded
 
@@ -103,4 +103,4 @@ def _as_a_worker() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
-        read_splits.cache_clear()
+        read_data.cache_clear()

@@ -85,7 +85,7 @@ class Sweep:
         """The model that a run trained on one fold. It takes raw features."""
         from qtlbench.heads.models import restore_head
 
-        head = restore_head(run.cell.spec, self.features.dimension, len(self.features.classes), weights)
+        head = restore_head(run.cell.spec, self.features.dimension, len(self.features.classes), weights, fold)
         head.class_names = list(self.features.classes)
         return head
 

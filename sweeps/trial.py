@@ -18,13 +18,15 @@ from qtlbench.atomic import atomically
 from qtlbench.errors import is_disk_full
 from qtlbench.featurize.cache.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
-from qtlbench.heads.training.protocol import FailedRun, Split, Splits
+from qtlbench.heads.training.protocol import FailedRun
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.pending import Assignment
+from qtlbench.sweeps.plan import data_of
 from qtlbench.sweeps.store import Store
 
 if TYPE_CHECKING:
-    from qtlbench.heads.training.loop import Training
+    from qtlbench.heads.training.dataset import Dataset
+    from qtlbench.heads.training.train import Progress
 
 _REPORT_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 60
@@ -72,11 +74,11 @@ def _train(assignment: Assignment, runs: list[Run], log: Log) -> Outcome:
     cell = assignment.trial.cell
     digest = hashlib.sha256("".join(run.key for run in runs).encode()).hexdigest()
     checkpoint = assignment.lock_file.with_name(f"{digest[:24]}.pt")
-    splits = read_splits(assignment.features)
+    data = read_data(assignment.features)
     _compile_once(assignment)
     watch, seeds = _Watch(assignment, checkpoint, log), [run.seed for run in runs]
     log("started")
-    results = train(cell.spec, cell.settings, splits, seeds, checkpoint, watch.on_epoch)
+    results = train(cell.spec, cell.settings, data, seeds, checkpoint, watch.on_epoch)
     failures = _keep(assignment.store, runs, results)
     checkpoint.unlink(missing_ok=True)
     log(f"{len(runs) - len(failures)} of {len(runs)} runs stored")
@@ -90,8 +92,8 @@ class _Watch:
         self.assignment, self.checkpoint, self.log = assignment, checkpoint, log
         self.started = self.reported = self.saved = self.last_epoch = time.time()
 
-    def on_epoch(self, training: "Training") -> None:
-        now, epoch, epochs = time.time(), len(training.history), training.settings.epochs
+    def on_epoch(self, progress: "Progress") -> None:
+        now, epoch, epochs = time.time(), progress.epoch, progress.settings.epochs
         if now - self.reported > _REPORT_SECONDS:
             self.reported = now
             self.log(f"epoch {epoch} of {epochs}")
@@ -101,7 +103,7 @@ class _Watch:
         overdue = epoch < epochs and next_would_end > self.assignment.deadline
         if overdue or now - self.saved > _CHECKPOINT_SECONDS:
             with atomically(self.checkpoint, durable=True) as file:
-                training.save(file)
+                progress.save(file)
             self.saved = time.time()
         if overdue:
             raise _OutOfTime
@@ -145,7 +147,5 @@ def _keep(store: Store, runs: list[Run], results: list[Any]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1)
-def read_splits(folder: Path) -> Splits:
-    features = open_features(folder)
-    train, validation, test = (Split(*features.read(split)) for split in ("train", "validation", "test"))
-    return Splits(train, validation, test, len(features.classes))
+def read_data(folder: Path) -> "Dataset":
+    return data_of(open_features(folder))

@@ -159,13 +159,6 @@ class Split(NamedTuple):
     labels: "np.ndarray"  # (rows,), int64
 
 
-class Splits(NamedTuple):
-    train: Split
-    validation: Split
-    test: Split
-    classes: int
-
-
 @dataclass(frozen=True)
 class TrainedRun:
     """One seed's result. With folds, the curves, the epoch and the chosen values are the first fold's."""

@@ -21,7 +21,7 @@ from qtlbench.heads.training.dataset import Dataset, Fold, Task, stratified_subs
 from qtlbench.heads.training.fitting import Fitted, fit_fold
 from qtlbench.heads.training.loop import Training
 from qtlbench.heads.training.metrics import ACCURACY, LOSS, scores
-from qtlbench.heads.training.protocol import FailedRun, Problem, Split, Splits, TrainedRun, TrainingSettings
+from qtlbench.heads.training.protocol import FailedRun, Problem, Split, TrainedRun, TrainingSettings
 
 MAX_STORED_WEIGHTS = 2**22
 
@@ -37,10 +37,6 @@ class Progress:
         self.epoch = 0  # of the fit in hand
         self._resumed: tuple | None = None
         self._started = time.thread_time()  # processor time, which other work on the machine does not inflate
-
-    @property
-    def history(self) -> range:
-        return range(self.epoch)
 
     @property
     def seconds(self) -> float:
@@ -74,14 +70,13 @@ class Progress:
 def train(
     spec: HeadSpec,
     settings: TrainingSettings,
-    data: Dataset | Splits,
+    data: Dataset,
     seeds: Sequence[int],
     checkpoint: Path | None = None,
     on_epoch: Callable[[Progress], None] | None = None,
 ) -> list[TrainedRun | FailedRun]:
     """One result a seed. `on_epoch` may save the progress, and may stop it by raising. Given that file as
     `checkpoint`, the same call goes on from there, to the same result."""
-    data = Dataset.of(*data) if isinstance(data, Splits) else data
     progress = Progress(settings, seeds, on_epoch)
     if checkpoint:
         progress.resume(checkpoint)
