@@ -14,19 +14,33 @@ from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.other_runs import other_runs
 from qtlbench.pipeline.overrides import head_names
 from qtlbench.pipeline.study import Study, load_study
+from qtlbench.sweeps.evaluations import out_of_fold
 from qtlbench.sweeps.grid import Run
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from qtlbench.heads.models import Head
 
 
 @dataclass(frozen=True)
 class Trained:
-    head: "Head"  # with folds, the first fold's model
+    heads: "list[Head]"  # the model of each fold
     run: Run
     stored: dict[str, Any]  # the run's row in the store
     features: FeatureSet
     rivals: int  # how many runs it was chosen from
+
+    @property
+    def head(self) -> "Head":
+        """The model for new examples."""
+        return self.heads[0]
+
+    def probabilities(self, vectors: "np.ndarray", folds: "np.ndarray | None" = None) -> "np.ndarray":
+        """Given the test rows' folds, each comes from the model that has not seen its row."""
+        if folds is None:
+            return self.head.probabilities(vectors)
+        return out_of_fold(lambda fold, rows: self.heads[fold].probabilities(vectors[rows]), folds)
 
 
 def find_trained(
@@ -80,7 +94,8 @@ def best_trained(
         if (weights := sweep.store.weights(run.key)) is not None:
             if passed:
                 say(f"{passed} better on validation had too many weights to be stored.")
-            return Trained(sweep.head(run, weights), run, row, sweep.features, len(found))
+            heads = [sweep.head(run, weights, fold) for fold in range(sweep.features.folds)]
+            return Trained(heads, run, row, sweep.features, len(found))
     raise StudyError(f"{found[0][1].cell.label} has too many weights to be stored. Pick a narrower head.")
 
 

@@ -3,9 +3,9 @@
 The scores are kept beside the runs, so that a report needs no torch and a new number of shots no training.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qtlbench.console import progress
 from qtlbench.sweeps.grid import Cell, Run, short_key
@@ -58,27 +58,31 @@ def evaluate_missing(sweep: Sweep, shots: Sequence[int]) -> None:
 def _probabilities(
     sweep: Sweep, evaluation: Evaluation, vectors: "np.ndarray", folds: "np.ndarray"
 ) -> "np.ndarray | None":
-    """Each test row's, from the model of the fold that tests it."""
-    import numpy as np
-
     from qtlbench.heads.hardware import sampled_probabilities
 
     trained, scored, shots = evaluation
     if (weights := sweep.store.weights(trained.key)) is None:
         return None
-    found = np.empty((len(vectors), len(sweep.features.classes)), np.float32)
-    for fold in range(sweep.features.folds):
-        head, rows = sweep.head(scored, weights, fold), folds == fold
-        seed = int(short_key(scored.key, fold)[:8], 16)
-        part = (
-            sampled_probabilities(head, vectors[rows], shots, seed)
-            if shots
-            else head.probabilities(vectors[rows])
+    heads = [sweep.head(scored, weights, fold) for fold in range(sweep.features.folds)]
+    if shots and not heads[0].circuit.can_sample:
+        return None
+
+    def of_fold(fold: int, rows: "np.ndarray") -> Any:
+        if not shots:
+            return heads[fold].probabilities(vectors[rows])
+        return sampled_probabilities(
+            heads[fold], vectors[rows], shots, int(short_key(scored.key, fold)[:8], 16)
         )
-        if part is None:
-            return None
-        found[rows] = part
-    return found
+
+    return out_of_fold(of_fold, folds)
+
+
+def out_of_fold(of_fold: "Callable[[int, np.ndarray], np.ndarray]", folds: "np.ndarray") -> "np.ndarray":
+    """Values for test rows in these folds, each made by its own fold, which is told its rows."""
+    import numpy as np
+
+    parts = [of_fold(int(fold), folds == fold) for fold in np.unique(folds)]
+    return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
 
 
 def read_evaluations(

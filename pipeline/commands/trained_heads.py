@@ -60,12 +60,17 @@ class Examples:
         split = self.split or "test"
         return list(trained.features.ids(split)), trained.features.read(split)[0]
 
+    def folds(self, trained: "Trained") -> "np.ndarray | None":
+        """Of the test rows, if those are the examples."""
+        tested = not (self.path or self.text) and self.split in (None, "test")
+        return trained.features.test_folds() if tested else None
+
 
 @with_options
 def predict(
     study: StudyName, examples: Examples, choice: Choice, options: StudyOptions, to: Target = None
 ) -> None:
-    """Label new texts or images with a trained head, as CSV. With no input, label the test split."""
+    """Label new texts, images or rows with a trained head, as CSV. With no input, label the test split."""
     examples.check()
     _check_target(to)
     trained = _find(study, options, choice)
@@ -77,7 +82,10 @@ def predict(
 
     ids, vectors = examples.read(trained)
     with waiting("Predicting"):
-        probabilities, names = trained.head.probabilities(vectors), trained.features.classes
+        probabilities, names = (
+            trained.probabilities(vectors, examples.folds(trained)),
+            trained.features.classes,
+        )
     table = {"id": ids, "prediction": [names[index] for index in probabilities.argmax(axis=1)]}
     columns = {f"p({name})": column for name, column in zip(names, probabilities.T, strict=True)}
     _write(csv_text(pl.DataFrame(table | columns)), to)
@@ -109,7 +117,8 @@ def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: St
     from qtlbench.console import progress
 
     vectors, labels = trained.features.read("test")
-    rows = np.sort(np.random.default_rng(0).permutation(len(labels))[: rehearsal.limit])
+    unseen = np.flatnonzero(trained.features.test_folds() == 0)  # by the first fold's model
+    rows = np.sort(np.random.default_rng(0).permutation(unseen)[: rehearsal.limit])
     with progress("Evaluating", len(rows)) as advance:
         from qtlbench.heads.hardware import Conditions, compare
 
@@ -162,8 +171,9 @@ def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool
     among = f", the best on validation of {trained.rivals:,} runs" if trained.rivals > 1 else ""
     features = trained.features
     on = f" on {features.backbone.name}" if features.backbone.others else ""
-    fold = f" It is the model of the first of {features.folds} folds." if features.folds > 1 else ""
-    say(f"Using {trained.run.label}{on}{among}.{fold}")
+    say(f"Using {trained.run.label}{on}{among}.")
+    if features.folds > 1:
+        say("New examples go to the first fold's model, and a test row to that of its own fold.")
     if trained.stored["collapsed"]:
         say("This run collapsed: it predicts one class for every test example.", "yellow")
     return trained

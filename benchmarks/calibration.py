@@ -1,0 +1,106 @@
+"""How often a whole study, with real training, answers yes: where it should not, and where it should.
+
+python benchmarks/calibration.py [shuffled] [linear] [planted] [units] [--studies 40]
+"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.datasets import load_digits
+
+from qtlbench.analysis.report import Report
+from qtlbench.featurize.readers.planted import planted
+from qtlbench.heads.training.protocol import TrainedRun
+from qtlbench.heads.training.train import train
+from qtlbench.pipeline.options import StudyOptions
+from qtlbench.pipeline.report_input import report_input
+from qtlbench.pipeline.stages import make_features
+from qtlbench.pipeline.study import make_study, presets
+from qtlbench.sweeps.plan import data_of, plan_trials
+from qtlbench.validation import read_toml
+
+Task = tuple[np.ndarray, np.ndarray]
+SMALL = {"grid": {"heads": ["ry"], "qubits": 4, "depth": 2}}
+
+
+def linear(seed: int) -> Task:
+    """A noisy linear rule, on which no head can beat a linear one."""
+    rng = np.random.default_rng(seed)
+    vectors, direction = rng.normal(size=(400, 8)), rng.normal(size=8)
+    return vectors, (3 * vectors @ direction / np.linalg.norm(direction) > rng.logistic(size=400)).astype(int)
+
+
+def shuffled(seed: int) -> Task:
+    vectors, labels = linear(seed)
+    return vectors, np.random.default_rng([seed, 1]).permutation(labels)
+
+
+def report_on(task: Task, sections: dict[str, Any], settings: list[str]) -> Report:
+    with tempfile.TemporaryDirectory() as name, contextlib.redirect_stderr(io.StringIO()):
+        folder = Path(name)
+        pl.DataFrame({"features": task[0].astype(np.float32), "label": task[1]}).write_parquet(
+            folder / "task.parquet"
+        )
+        data = sections.get("data", {}) | {"source": "task.parquet", "label": "label"}
+        options = StudyOptions(out=folder, settings=settings)
+        study = make_study(sections | {"data": data, "backbone": {"model": "none"}}, "task", options, folder)
+        make_features(study)
+        (sweep,) = study.sweeps()
+        dataset = data_of(sweep.features)
+        for trial in plan_trials(sweep.runs, sweep.problem):
+            results = train(trial.cell.spec, trial.cell.settings, dataset, [run.seed for run in trial.runs])
+            for run, result in zip(trial.runs, results, strict=True):
+                if isinstance(result, TrainedRun):
+                    sweep.store.write(run, result)
+        report = Report(report_input(study), study.report)
+        assert report.answer  # computed while the runs are still there
+        return report
+
+
+def answers(make: Callable[[int], Task], sections: dict[str, Any], studies: int, settings: list[str]) -> None:
+    counts: Counter[str] = Counter()
+    for seed in range(studies):
+        counts[report_on(make(seed), sections, settings).answer] += 1
+        print(f"{make.__name__}, {seed + 1} studies: {dict(counts)}", flush=True)
+
+
+def units(settings: list[str]) -> None:
+    pixels, labels = load_digits(return_X_y=True)
+    powers = 10.0 ** np.random.default_rng(0).integers(-4, 5, pixels.shape[1])
+    sections = {
+        "grid": {"heads": ["linear", "classical", "encoding-only", "ry", "amplitude-undressed"], "qubits": 6}
+    }
+    for name, scale in {"0-1": 1 / 16, "0-255": 255 / 16, "powers of ten": powers}.items():
+        report = report_on((pixels * scale, labels), sections, settings)
+        means = report.runs.group_by("head", maintain_order=True).agg(100 * pl.col("test_accuracy").mean())
+        print(
+            f"digits as {name}: {report.answer}",
+            *(f"{head} {mean:.1f}" for head, mean in means.rows()),
+            sep="; ",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", default=["shuffled", "linear", "planted", "units"])
+    parser.add_argument("--studies", type=int, default=40)
+    parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")
+    asked = parser.parse_args()
+    for make, sections in ((shuffled, SMALL), (linear, SMALL), (planted, read_toml(presets()["planted"]))):
+        if make.__name__ in asked.checks:
+            answers(make, sections, asked.studies, asked.set)
+    if "units" in asked.checks:
+        units(asked.set)
+
+
+if __name__ == "__main__":
+    main()
