@@ -26,7 +26,7 @@ SMALLEST_PROBLEM = Problem(features=1, classes=2, train=4, validation=2, test=2)
 
 def check_fits(study: Study, limit: int) -> None:
     """Before there are features: refuse a cell that would not fit even on the smallest data."""
-    cells = [cell for cell in study.cells if not cell.spec.why_impossible(SMALLEST_PROBLEM.features)]
+    cells = [cell for cell in study.cells if not cell.spec.why_impossible()]
     check_memory(plan_trials([Run(cell, 0, "") for cell in cells], SMALLEST_PROBLEM), limit, "this machine")
 
 

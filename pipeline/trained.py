@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,22 +26,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Trained:
-    heads: "list[Head]"  # the model of each fold
+    of_fold: "Callable[[int], Head]"  # restores that fold's model
     run: Run
     stored: dict[str, Any]  # the run's row in the store
     features: FeatureSet
     rivals: int  # how many runs it was chosen from
 
-    @property
+    @cached_property
     def head(self) -> "Head":
         """The model for new examples."""
-        return self.heads[0]
+        return self.of_fold(0)
 
     def probabilities(self, vectors: "np.ndarray", folds: "np.ndarray | None" = None) -> "np.ndarray":
         """Given the test rows' folds, each comes from the model that has not seen its row."""
         if folds is None:
             return self.head.probabilities(vectors)
-        return out_of_fold(lambda fold, rows: self.heads[fold].probabilities(vectors[rows]), folds)
+        return out_of_fold(lambda fold, rows: self.of_fold(fold).probabilities(vectors[rows]), folds)
 
 
 def find_trained(
@@ -94,8 +95,7 @@ def best_trained(
         if (weights := sweep.store.weights(run.key)) is not None:
             if passed:
                 say(f"{passed} better on validation had too many weights to be stored.")
-            heads = [sweep.head(run, weights, fold) for fold in range(sweep.features.folds)]
-            return Trained(heads, run, row, sweep.features, len(found))
+            return Trained(partial(sweep.head, run, weights), run, row, sweep.features, len(found))
     raise StudyError(f"{found[0][1].cell.label} has too many weights to be stored. Pick a narrower head.")
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qtlbench.console import progress
+from qtlbench.errors import HeadError
 from qtlbench.sweeps.grid import Cell, Run, short_key
 from qtlbench.sweeps.sweep import Sweep
 from qtlbench.wording import counted
@@ -63,7 +64,10 @@ def _probabilities(
     trained, scored, shots = evaluation
     if (weights := sweep.store.weights(trained.key)) is None:
         return None
-    heads = [sweep.head(scored, weights, fold) for fold in range(sweep.features.folds)]
+    try:
+        heads = [sweep.head(scored, weights, fold) for fold in range(sweep.features.folds)]
+    except HeadError:  # only the first fold's weights fitted in the store
+        return None
     if shots and not heads[0].circuit.can_sample:
         return None
 

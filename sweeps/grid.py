@@ -54,7 +54,7 @@ class Cell:
         return json.dumps(
             {
                 **{name: getattr(spec, name) for name in names},
-                "circuit": spec.custom and [spec.custom.source, spec.custom.function, spec.custom.weights],
+                "circuit": spec.circuit and spec.circuit.fingerprint,
                 "training": self.settings.recipe,
                 "training_version": TRAINING_VERSION,
             },
@@ -135,7 +135,7 @@ def _heads(
         return list(dict.fromkeys(replace(spec, **point).canonical() for point in _points(block, "head")))
 
     own = [spec for head in block.heads for spec in sized(head)]
-    trace_users_circuits(own)
+    _trace_users_circuits(own)
     fair = protocol == "fair"
     wanted = DEFAULT_CONTROLS if block.controls is None and fair else block.controls
     if wanted is None:  # the thesis's controls count where the grid has them, and are never added to it
@@ -145,7 +145,7 @@ def _heads(
         named = [spec for name in wanted if name not in DERIVED and circuit_specs for spec in sized(name)]
         derived = {spec: spec.derived_controls(wanted) for spec in circuit_specs}
         added = [*(control for controls in derived.values() for control in controls), *named]
-        trace_users_circuits(added)
+        _trace_users_circuits(added)
         judged = [
             (spec.head, name)
             for spec, controls in derived.items()
@@ -156,9 +156,9 @@ def _heads(
     return [*own, *added, *(spec for name in baselines for spec in sized(name))], judged
 
 
-def trace_users_circuits(specs: Sequence[HeadSpec]) -> None:
-    """A user's circuit is named by what it does, which only tracing tells."""
-    trace_all([])
+def _trace_users_circuits(specs: Sequence[HeadSpec]) -> None:
+    """A user's circuit has a key and controls only once it is traced, which is quicker for all at once."""
+    trace_all([circuit for spec in specs if spec.custom and spec.qubits and (circuit := spec.circuit)])
 
 
 def possible_runs(cells: Cells, features_key: str, problem: Problem) -> tuple[list[Run], list[str]]:

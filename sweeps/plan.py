@@ -10,6 +10,7 @@ from qtlbench.errors import SweepError
 from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.featurize.settings import SPLITS
 from qtlbench.heads.catalogue import coded_width
+from qtlbench.heads.circuits.sized import trace_all
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.grid import Cell, Run
@@ -53,8 +54,10 @@ def data_of(features: FeatureSet) -> "Dataset":
     return Dataset(vectors, labels, classes, [Fold(*rows) for rows in folds], _categories(features))
 
 
-def plan_trials(runs: Iterable[Run], problem: Problem) -> list[Trial]:
+def plan_trials(runs: Sequence[Run], problem: Problem) -> list[Trial]:
     """The runs in their fixed groups, the longest first."""
+    specs = {run.cell.spec for run in runs}
+    trace_all([circuit for spec in specs if spec.is_quantum and (circuit := spec.circuit)])
     sizes: dict[Cell, int] = {}
     groups: dict[tuple[Cell, int], list[Run]] = defaultdict(list)
     for run in runs:

@@ -78,7 +78,7 @@ class Store:
         return Survey([run for run in runs if run.key in sound], missing, failures, damaged)
 
     def write(self, run: Run, trained: TrainedRun) -> None:
-        parts = vars(trained) | trained.curves | getattr(trained, "scores", {})
+        parts = vars(trained) | trained.curves | trained.scores
         self.write_row(run, parts | {"versions": _versions()}, trained.test_probabilities, trained.weights)
 
     def write_row(

@@ -104,7 +104,7 @@ def missing_work(sweeps: Sequence[Sweep]) -> list[Assignment]:
     assignments = [
         Assignment(trial, sweep.store, sweep.features.folder, sweep.problem)
         for key, sweep in {sweep.features.key: sweep for sweep in sweeps}.items()
-        for trial in plan_trials(missing[key].values(), sweep.problem)
+        for trial in plan_trials(list(missing[key].values()), sweep.problem)
     ]
     return sorted(assignments, key=lambda assignment: -assignment.trial.seconds)
 

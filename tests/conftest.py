@@ -15,7 +15,7 @@ def project(tmp_path):
 def undisturbed(tmp_path_factory):
     """The same study after `qtl run`, which every other way to sweep it must equal. Do not change it."""
     done = Project.create(tmp_path_factory.mktemp("undisturbed"))
-    done.output = done.qtl("run")
+    done.output = done.qtl("run", "--cluster", "none", "--workers", 1)
     return done
 
 

@@ -30,7 +30,7 @@ def test_what_was_trained_is_what_is_read(project, assignment):
     rows = project.runs(**NARROW).iter_rows(named=True)
     for row, trained in zip(rows, train(cell.spec, cell.settings, data, [0, 1]), strict=True):
         assert (row["head"], row["qubits"], row["depth"], row["seed"]) == ("classical", 3, 0, trained.seed)
-        assert (row["test_loss"], row["lightning_error"]) == (trained.test_loss, None)
+        assert (row["test_loss"], row["lightning_error"]) == (trained.scores["test_loss"], None)
         assert row["validation_loss"] == trained.curves["validation_loss"]
         assert row["test_probabilities"] == trained.test_probabilities.ravel().tolist()
         np.testing.assert_equal(assignment.store.weights(row["key"]), trained.weights)
@@ -44,9 +44,7 @@ def test_a_run_stopped_at_the_deadline_goes_on_from_its_last_epoch(project, assi
     for path in project.stored():
         path.unlink()
     epochs, run_epoch = [], Training.run_epoch
-    monkeypatch.setattr(
-        Training, "run_epoch", lambda self: (epochs.append(len(self.history)), run_epoch(self))
-    )
+    monkeypatch.setattr(Training, "run_epoch", lambda self: (epochs.append(self.epoch), run_epoch(self)))
     for _ in range(2):
         carry_out(replace(assignment, deadline=0))
         assert project.stored() == []
