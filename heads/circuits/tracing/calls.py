@@ -103,7 +103,13 @@ def completed(
 ) -> tuple[QuantumScript, list[Hashable]]:
     """The tape after the QNode's own transforms, with every measurement spelt out; and its wires in order."""
     declared = function.device.wires if isinstance(function, qml.QNode) else None
-    tape = _transformed(function, tape)
+    return measured(_transformed(function, tape), declared, wires)
+
+
+def measured(
+    tape: QuantumScript, declared: Sequence[Hashable] | None, wires: Sequence[Hashable] | None = None
+) -> tuple[QuantumScript, list[Hashable]]:
+    """`declared` are a device's wires. `wires` take their place, and are kept even where they are idle."""
     used = wires_of(tape.circuit)
     if wires is not None and all(isinstance(wire, str) for wire in used) and not set(used) & set(wires):
         names = dict.fromkeys([*(declared or ()), *used])  # named wires take the places of numbered ones

@@ -54,7 +54,7 @@ class Formulas:
             self._formulas.append(formula)
         return slot
 
-    def _made_by(self, slot: int, operation: str) -> Formula | None:
+    def made_by(self, slot: int, operation: str) -> Formula | None:
         formula = self._formulas[slot - self.given] if slot >= self.given else None
         return formula if formula and formula.operation == operation else None
 
@@ -68,7 +68,7 @@ class Formulas:
     def scale(self, a: int, k: float) -> int:
         if k == 0 or a in self.constants:
             return self.constant(k * self.constants.get(a, 0))
-        if inner := self._made_by(a, "scale"):
+        if inner := self.made_by(a, "scale"):
             a, k = inner.a, k * inner.k
         return a if k == 1 else self._slot(Formula("scale", a, k=float(k)))
 
@@ -103,7 +103,7 @@ class Formulas:
 
     def parts(self, slot: int) -> tuple[int, int]:
         """The real and the imaginary one."""
-        pair = self._made_by(slot, "complex")
+        pair = self.made_by(slot, "complex")
         return (pair.a, pair.b) if pair else (slot, self.zero)
 
     def needed_for(self, wanted: Iterable[int]) -> tuple[list[Formula], dict[int, int]]:

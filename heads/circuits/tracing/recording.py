@@ -18,6 +18,7 @@ from qtlbench.heads.circuits.tracing.calls import call_in_batch, call_on_example
 from qtlbench.heads.circuits.tracing.formulas import Formulas
 from qtlbench.heads.circuits.tracing.gates import Lowering
 from qtlbench.heads.circuits.tracing.readouts import readout
+from qtlbench.heads.circuits.tracing.scalars import Scalar, is_unit_vector
 from qtlbench.heads.circuits.tracing.tensors import Symbolic, restoring_buffers, slots_of
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -91,8 +92,9 @@ def record(
 
 def _is_unit(op: qml.StatePrep) -> bool:
     options = op.hyperparameters
-    if isinstance(op.data[0], Symbolic):
-        return options["normalize"] or options["pad_with"] is not None
+    if isinstance(state := op.data[0], Symbolic):
+        amplitudes = (Scalar(state.formulas, int(slot)) for slot in state.slots.flatten())
+        return options["normalize"] or options["pad_with"] is not None or is_unit_vector(list(amplitudes))
     return bool(qml.math.allclose(qml.math.linalg.norm(op.data[0]), 1))
 
 

@@ -243,6 +243,18 @@ def _variance(row: Sequence[Scalar], correction: float | None = None) -> Scalar:
     return total([(a - mean) ** 2 for a in row]) / (len(row) - (1 if correction is None else correction))
 
 
+def is_unit_vector(row: Sequence[Scalar]) -> bool:
+    """Whether its formulas divide a vector by its own length, in one of the usual ways."""
+    formulas = row[0].formulas
+    quotients = [formulas.made_by(a.slot, "divide") for a in row if a.slot != formulas.zero]
+    if not quotients or None in quotients:
+        return False
+    square = total([Scalar(formulas, q.a) ** 2 for q in quotients if q])
+    guarded = _clamp(_root(square, 2), square.like(1e-12))  # as torch.nn.functional.normalize does
+    lengths = [square.apply("sqrt"), square**0.5, _root(square, 2), guarded]
+    return any(all(q and q.b == length.slot for q in quotients) for length in lengths)
+
+
 REDUCTIONS: dict[str, Rule] = {
     "sum": total,
     "mean": lambda row: total(row) / len(row),

@@ -3,7 +3,7 @@ A trace holds only for as long as they stay as they were."""
 
 import pickle
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -51,6 +51,7 @@ class Surroundings:
         self._entries: list[tuple[Mapping[str, Any], str, object]] = []
         self._cells: list[tuple[Any, str, object]] = []
         self._mutables: list[tuple[object, str, object]] = []
+        self._lengths: list[tuple[Sized, int]] = []
         self._seen: dict[int, object] = {}  # it keeps them alive, so that no id is used again
         self._names = {"forward", "__call__"}
         self._namespaces: list[tuple[Mapping[str, Any], set[str]]] = []
@@ -74,6 +75,9 @@ class Surroundings:
         for value, name, contents in self._mutables:
             if _contents(value) != contents:
                 return name
+        for transforms, length in self._lengths:
+            if len(transforms) != length:
+                return "the QNode's transforms"
         return None
 
     def _watch(self, space: Mapping[str, Any], name: str) -> None:
@@ -100,7 +104,10 @@ class Surroundings:
         elif isinstance(value, property | staticmethod | classmethod):
             parts = (value.fget if isinstance(value, property) else value.__func__,)
         elif isinstance(value, qml.QNode):
-            self._watch(vars(value), "func")
+            for key in ("func", "device", "_shots", "diff_method", "_compile_pipeline"):
+                self._entries.append((vars(value), key, vars(value)[key]))
+            self._lengths.append((value.compile_pipeline, len(value.compile_pipeline)))
+            parts = (value.func,)
         elif isinstance(value, qml.operation.Operator):
             parts = value.data
         elif isinstance(value, ModuleType | type):

@@ -1,0 +1,203 @@
+"""`QuantumLayer`: PennyLane's `TorchLayer`, on our simulators."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pennylane as qml
+import torch
+from torch.autograd import forward_ad
+
+from qtlbench.errors import HeadError
+from qtlbench.heads.circuits import imported
+from qtlbench.heads.circuits.fallback import on_device, on_qnode, reads_batches, side_by_side
+from qtlbench.heads.circuits.tracing.blame import current_line
+from qtlbench.heads.layer.pickling import Portable
+from qtlbench.heads.layer.routes import Route, arranged, find_route, likely_route
+from qtlbench.heads.simulators.autograd import prepare
+
+_NATIVE = (torch.float32, torch.float64)
+
+
+class FallbackWarning(UserWarning):
+    """PennyLane runs a layer in place of our simulators: as right, and much slower."""
+
+
+class QuantumLayer(qml.qnn.TorchLayer):
+    """Takes the place of `qml.qnn.TorchLayer`, with its arguments, weights and shapes.
+
+    The QNode's function is traced at the first call, and again if anything that it reads has changed.
+    `simulator` may name "statevector", "mps" or "density".
+    """
+
+    def __init__(
+        self,
+        qnode: qml.QNode,
+        weight_shapes: Mapping[str, Any],
+        init_method: Callable | Mapping[str, Any] | None = None,
+        simulator: str = "auto",
+    ) -> None:
+        if not isinstance(qnode, qml.QNode):
+            raise HeadError("QuantumLayer takes a QNode. Put @qml.qnode(device) above your function.")
+        super().__init__(qnode, weight_shapes, init_method)
+        self._asked = simulator
+        self._route: Route | None = None
+        self._warned: set[str] = set()
+
+    @classmethod
+    def from_qiskit(
+        cls, circuit: Any, inputs: Iterable | None = None, observables: Iterable | None = None, **options: Any
+    ) -> Self:
+        """The parameters that are not `inputs` become `layer.weights`, in Qiskit's order."""
+        return cls._of(imported.from_qiskit(circuit, inputs, observables), **options)
+
+    @classmethod
+    def from_qasm(
+        cls,
+        text: str,
+        inputs: Iterable[str] | None = None,
+        observables: Iterable | None = None,
+        **options: Any,
+    ) -> Self:
+        """OpenQASM 3. By default the inputs are the parameters named like x0, and the others are weights."""
+        return cls._of(imported.from_qasm(text, inputs, observables), **options)
+
+    @classmethod
+    def _of(cls, circuit: imported.Imported, **options: Any) -> Self:
+        layer = cls(qml.QNode(circuit, qml.device("default.qubit")), circuit.weight_shapes, **options)
+        layer._route = find_route(layer.qnode, circuit.inputs, circuit.weight_shapes, layer._asked)
+        return layer
+
+    @property
+    def simulator(self) -> str:
+        """What runs it: "statevector", "mps", "density", or the name of a PennyLane device."""
+        if self._route is None:
+            return likely_route(self.qnode, self._shapes(), self._asked).simulator
+        return self._route_for(self._route.inputs).simulator
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        shape = inputs.shape
+        route = self._route_for(shape[-1] if shape else 1)
+        weights = self._weights()
+        if not inputs.is_floating_point() and not inputs.is_complex():
+            inputs = inputs.to(weights[0].dtype if weights else torch.get_default_dtype())
+        rows = inputs if len(shape) == 2 else inputs.reshape(-1, route.inputs)
+        if cause := route.cause or _beyond_our_simulators(rows):
+            return self._on_pennylane(cause, route, rows, weights, shape[:-1])
+        if rows.is_cpu and rows.dtype in _NATIVE:
+            values = self._simulated(route, rows, weights)
+        else:
+            wide = rows.to("cpu", torch.promote_types(rows.dtype, torch.float32))
+            values = self._simulated(route, wide, weights).to(rows)
+        return values if route.is_flat and len(shape) == 2 else route.arranged(values, shape[:-1])
+
+    def _weights(self) -> list[torch.Tensor]:
+        own = self._parameters  # pruning and parametrisations take a weight out of it
+        return [own[name] if name in own else getattr(self, name) for name in self.qnode_weights]
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(w.shape) for name, w in zip(self.qnode_weights, self._weights(), strict=True)}
+
+    def _route_for(self, inputs: int) -> Route:
+        route = self._route
+        if route is None or route.inputs != inputs or route.qnode is not self.qnode or route.is_stale():
+            route = self._route = find_route(self.qnode, inputs, self._shapes(), self._asked)
+        return route
+
+    def _simulated(self, route: Route, rows: torch.Tensor, weights: list[torch.Tensor]) -> torch.Tensor:
+        keep = torch.is_grad_enabled() and (rows.requires_grad or any(w.requires_grad for w in weights))
+        job = prepare(route.circuit, route.simulator, 1, rows.shape[0], keep, torch.get_num_threads())
+        weights = [w if w.dtype is rows.dtype and w.is_cpu else w.to(rows) for w in weights]
+        values = _Simulation.apply((self, route, job), rows, *weights)
+        return values if route.unnormalised is None else values * route.squared_norms(rows)
+
+    def _on_pennylane(
+        self, cause: str, route: Route, rows: torch.Tensor, weights: list[torch.Tensor], batch: torch.Size
+    ) -> torch.Tensor:
+        self._warn(cause, self.qnode.device.name)
+        named = {name: w.to(rows) for name, w in zip(self.qnode_weights, weights, strict=True)}
+        if route.reads_batches is None and batch:
+            route.reads_batches = reads_batches(self.qnode, rows[0], named)
+        results, returned = on_qnode(self.qnode, rows, named, bool(batch and route.reads_batches))
+        shots = self.qnode.shots
+        structure = (returned,) * shots.num_copies if shots.has_partitioned_shots else returned
+        values = results[0] if len(results) == 1 else side_by_side(results)
+        return arranged(values.to(rows), structure, batch)
+
+    def _warn(self, cause: str, device: str) -> None:
+        if (kind := cause.rpartition(": ")[2]) not in self._warned:
+            self._warned.add(kind)
+            message = f"{cause}. PennyLane's {device} runs this QuantumLayer, which is much slower."
+            warnings.warn(message, FallbackWarning, stacklevel=2)
+
+    def __getstate__(self) -> dict[str, Any]:
+        qnode = copy.copy(self.qnode)
+        qnode._tape = qnode._qfunc_output = None  # they hold tensors of the QNode's last call
+        return super().__getstate__() | {"qnode": Portable(qnode), "_route": None, "_warned": set()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        qnode = state["qnode"]
+        super().__setstate__(state | {"qnode": qnode.value if isinstance(qnode, Portable) else qnode})
+
+    def __repr__(self) -> str:
+        function = self.qnode.func
+        return f"QuantumLayer({getattr(function, '__name__', type(function).__name__)})"
+
+    __str__ = __repr__
+
+
+def _beyond_our_simulators(rows: torch.Tensor) -> str | None:
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return f"{current_line()}: torch.func or forward-mode differentiation calls it"
+    return f"{current_line()}: its inputs are complex" if rows.is_complex() else None
+
+
+class _Simulation(torch.autograd.Function):
+    """One node for the whole layer: at a few qubits, each further one costs as much as the circuit."""
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple, rows: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
+        inputs = rows.numpy()[None]  # allowed while autograd is off
+        flat = (weights[0].numpy() if len(weights) == 1 else _joined(rows, weights)).reshape(1, -1)
+        values, kept = call[2].forward(inputs, flat)
+        ctx.state = call, inputs, flat, kept
+        ctx.save_for_backward(rows, *weights)
+        return torch.from_numpy(values[0])
+
+    @staticmethod
+    def backward(ctx: Any, cotangents: torch.Tensor) -> tuple:
+        (layer, route, job), inputs, flat, kept = ctx.state
+        rows, *weights = ctx.saved_tensors  # torch checks that none has changed since
+        if torch.is_grad_enabled():
+            return None, *_differentiable_gradients(layer, route, rows, weights, cotangents)
+        of_inputs, of_weights = job.backward(inputs, flat, kept, cotangents.numpy()[None])
+        parts = [torch.from_numpy(of_weights[0, span].reshape(shape)) for span, shape in route.layout]
+        return None, torch.from_numpy(of_inputs[0]), *parts
+
+
+def _joined(rows: torch.Tensor, weights: tuple[torch.Tensor, ...]) -> np.ndarray:
+    return np.concatenate([w.numpy() for w in weights], axis=None) if weights else rows.numpy()[:0]
+
+
+def _differentiable_gradients(
+    layer: QuantumLayer,
+    route: Route,
+    rows: torch.Tensor,
+    weights: list[torch.Tensor],
+    cotangents: torch.Tensor,
+) -> list[torch.Tensor | None]:
+    device = qml.device("default.mixed" if route.is_noisy else "default.qubit")
+    layer._warn(f"{current_line()}: create_graph=True asks for second derivatives", device.name)
+    if route.is_stale():
+        raise HeadError("Something that the circuit reads has changed between its call and its gradient.")
+    arguments = [a.view_as(a) for a in (rows, *weights)]  # so that one made from another counts only once
+    values = on_device(
+        route.qnode, device, arguments[0], dict(zip(layer.qnode_weights, arguments[1:], strict=True))
+    )
+    if route.unnormalised is not None:
+        values = values / route.squared_norms(arguments[0])
+    wanted = [a for a in arguments if a.requires_grad]
+    found = iter(torch.autograd.grad(values, wanted, cotangents, create_graph=True, materialize_grads=True))
+    return [next(found) if a.requires_grad else None for a in arguments]
