@@ -18,6 +18,7 @@ def on_device(
     inputs: torch.Tensor,
     weights: Weights,
     wires: Sequence[Hashable] | None = None,
+    transform: Callable[[QuantumScript], QuantumScript] | None = None,
 ) -> torch.Tensor:
     """(batch, inputs) to (batch, outputs), exact and differentiable. Each example is on its own, as in
     `trace`. The device needs no wires of its own: named ones are numbered, and ancillas may be added."""
@@ -25,6 +26,7 @@ def on_device(
     tapes = []
     for tape in _tapes_of_examples(function, inputs.double(), doubles)[0]:
         tape, order = completed(function, tape, wires)
+        tape = transform(tape) if transform else tape
         [tape], _ = qml.map_wires(tape, {wire: number for number, wire in enumerate(order)})
         tapes += qml.defer_measurements(tape)[0]
     adjoint = device.name.startswith("lightning.") and all(

@@ -77,6 +77,11 @@ class QuantumLayer(qml.qnn.TorchLayer):
             return likely_route(self.qnode, self._shapes(), self._asked).simulator
         return self._route_for(self._route.inputs).simulator
 
+    @property
+    def input_size(self) -> int | None:
+        """The numbers an example, once an import or a call has shown them."""
+        return self._route and self._route.inputs
+
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         shape = inputs.shape
         route = self._route_for(shape[-1] if shape else 1)
