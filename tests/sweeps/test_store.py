@@ -11,7 +11,7 @@ from qtlbench.sweeps.columns import COLUMNS
 from qtlbench.sweeps.plan import data_of
 from qtlbench.sweeps.run_files import FORMAT, write_row
 from qtlbench.sweeps.sweep import missing_work
-from qtlbench.sweeps.tune.worker import carry_out
+from qtlbench.sweeps.trial import carry_out
 
 NARROW = {"heads": "classical", "qubits": "3", "epochs": 4}
 
