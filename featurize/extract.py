@@ -6,42 +6,46 @@ step on many nodes.
 
 import hashlib
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from qtlbench.console import Advance, progress, show, unobserved, waiting
 from qtlbench.errors import FeatureError, FeaturesMissing
-from qtlbench.featurize.backbones.fetch import Backbone, fetch_backbone, load_encoder
-from qtlbench.featurize.backbones.pictures import check_pictures
-from qtlbench.featurize.cache.manifest import FeatureSet, find_features, last_features, save_manifest
-from qtlbench.featurize.cache.shards import FORMAT_VERSION, is_intact, save_shard, shard_facts, shard_path
+from qtlbench.featurize.backbones.fetch import Backbone, Encoder, fetch_backbone, load_encoder, open_backbone
+from qtlbench.featurize.backbones.pictures import ImageFile
+from qtlbench.featurize.backbones.views import views_of
+from qtlbench.featurize.cache.layout import Layout
+from qtlbench.featurize.cache.manifest import FeatureSet, last_features, local_sources, save_manifest
+from qtlbench.featurize.cache.shards import SHARD_FORMAT, is_intact, save_shard, shard_facts, shard_path, vary
+from qtlbench.featurize.copies import Row
+from qtlbench.featurize.examples import Content, Corpus
 from qtlbench.featurize.files import OUTPUT_MARK
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
+from qtlbench.featurize.freshness import up_to_date, why_made_again
 from qtlbench.featurize.readers.builtin import publishers_folder
 from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
-from qtlbench.featurize.splits import OPTIMISTIC, Partition, Row, split_corpus
+from qtlbench.featurize.splits import OPTIMISTIC, Partition, label_rows, split_rows
 
 # An interruption costs at most one shard, and memory holds the tokens of one.
-SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000}
+SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000, "table": 20_000}
 _DIGITS_SIZE = 64  # the digits have 8 x 8 pixels, so 224 would cost twelve times as much for nothing
-
-_cached_encoder = lru_cache(maxsize=1)(load_encoder)
 
 
 @dataclass(frozen=True)
 class Extraction:
     features: FeatureSet  # as it will be, but for what only the backbone can tell: `finish` adds that
-    asked: BackboneSettings
+    asked: BackboneSettings | None  # what to file it under; None for data that no study can find again
     backbone: Backbone
     rows: dict[str, list[Row]]  # of each shard
+    layout: Layout
 
     def missing_shards(self) -> list[str]:
-        return [path.stem for path in self.features.damaged_shards()]
+        return [path.stem for path, rows in self.features.shard_files().items() if not is_intact(path, rows)]
 
 
 def make_features(
@@ -52,89 +56,50 @@ def make_features(
         if features.optimistic:
             show(f"  {OPTIMISTIC}")
         return features
-    extraction = prepare(data, backbone, out, sources)
-    if missing := extraction.missing_shards():
-        with progress(f"Running {backbone.model}", sum(len(extraction.rows[s]) for s in missing)) as advance:
-            for shard in missing:
-                write_shard(extraction, shard, advance)
-    return finish(extraction)
+    return _extract(prepare(data, backbone, out, sources))
 
 
-def up_to_date(
-    data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None
-) -> FeatureSet | None:
-    """The finished features, if nothing is left to do."""
-    try:
-        features = find_features(data, backbone, out)
-    except FeaturesMissing:
-        return None
-    # Other sources than last time may hold other data.
-    if data.path is None and (folder := publishers_folder(data.source, sources)):
-        before = features.fingerprints.get("data")
-        if before is None or before.differs_from(folder):
-            return None
-    return None if features.damaged_shards() or not (features.folder / "manifest.json").exists() else features
+def features_of(corpus: Corpus, data: DataSettings, backbone: BackboneSettings, out: Path) -> FeatureSet:
+    """For examples in memory, with the key and split that a file of them gets. `data.source` names them."""
+    models = {role: path for role, path in local_sources(data, backbone).items() if role != "data"}
+    return _extract(replace(_plan(corpus, data, backbone, _root(out), _fingerprints(models)), asked=None))
 
 
 def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None) -> Extraction:
     """Does all the reading and downloading, and prints what it read."""
-    root = out.absolute() / "features"
-    root.mkdir(parents=True, exist_ok=True)
-    (root / OUTPUT_MARK).touch()
-    name = data.path.name if data.path else data.source
-    local = {"data": data.path or publishers_folder(data.source, sources), "backbone": backbone.path}
+    root, before = _root(out), last_features(data, backbone, out)
+    local = local_sources(data, backbone) | {"data": data.path or publishers_folder(data.source, sources)}
     try:
-        with waiting(f"Reading {name}"):
-            # Taken first, so that an edit made while we read is noticed next time.
-            fingerprints = {
-                role: Fingerprint.of(path) for role, path in local.items() if path and path.exists()
-            }
+        with waiting(f"Reading {data.name}"):
+            fingerprints = _fingerprints(
+                local
+            )  # first, so that an edit made while we read is noticed next time
             corpus = read_source(data, backbone.model == "none", sources, root / "downloads")
-            partition = split_corpus(corpus, data)
+        # A new commit to a Hub model must not orphan a study, so the first revision stays until asked for.
+        pinned = backbone.model_copy(update={"revision": before.backbone.revision}) if before else backbone
+        extraction = replace(_plan(corpus, data, pinned, root, fingerprints), asked=backbone)
     except (PermissionError, FileNotFoundError) as error:
         raise FeatureError(f"Could not open {error.filename}: {error.strerror}.") from error
-    if corpus.inputs == "image":
-        check_pictures([cast(Path, row.example.content) for rows in partition.rows.values() for row in rows])
-    pinned = fetch_backbone(_as_last_time(data, backbone, out), corpus.inputs, fingerprints.get("backbone"))
-    key = _key(partition, pinned)
-    size = SHARD_ROWS[corpus.inputs]
-    rows = {
-        f"{split}-{start // size:05}": partition.rows[split][start : start + size]
-        for split in SPLITS
-        for start in range(0, len(partition.rows[split]), size)
-    }
-    slug = re.sub(r"[^a-z0-9]+", "-", Path(name).stem.lower())[:40].strip("-") or "data"
-    first = partition.rows["train"][0].example.content
-    features = FeatureSet(
-        key=key,
-        folder=min(root.glob(f"*-{key}"), default=root / f"{slug}-{key}"),  # a renamed file costs nothing
-        dimension=len(first) if isinstance(first, np.ndarray) else pinned.stated_dimension(),
-        classes=partition.classes,
-        counts={split: partition.counts(split) for split in SPLITS},
-        notes=partition.notes,
-        optimistic=corpus.optimistic,
-        provenance={"data": name, "backbone": backbone.path.name if backbone.path else backbone.model}
-        | pinned.recipe(),
-        shards={shard: len(members) for shard, members in rows.items()},
-        data=data,
-        backbone=pinned.settings,
-        inputs=corpus.inputs,
-        fingerprints=fingerprints,
-    )
-    _describe(features)
-    return Extraction(features, backbone, pinned, rows)
+    if before and before.key != extraction.features.key:
+        show(f"  {why_made_again(before, extraction.features)}")
+    return extraction
 
 
 def write_shard(extraction: Extraction, shard: str, advance: Advance = unobserved) -> None:
-    rows = extraction.rows[shard]
-    vectors, truncated = _cached_encoder(extraction.backbone).encode(
-        [r.example.content for r in rows], advance
+    rows, features = extraction.rows[shard], extraction.features
+    contents = [row.example.content for row in rows]
+    vectors, truncated = _encoder(extraction.backbone, features.fingerprints.get("backbone")).encode(
+        [
+            ImageFile(c, row.digest) if isinstance(c, Path) else c
+            for c, row in zip(contents, rows, strict=True)
+        ],
+        advance,
     )
-    if not (finite := np.isfinite(vectors).all(axis=1)).all():
+    if features.inputs != "table" and not (finite := np.isfinite(vectors).all(axis=1)).all():
         place = rows[int(finite.argmin())].example.place
-        raise FeatureError(f"{extraction.asked.model} gives NaN or infinity for {place}. Check its weights.")
+        raise FeatureError(f"{features.backbone.model} gives NaN or infinity for {place}. Check its weights.")
     ids, labels = [row.example.id for row in rows], [row.label for row in rows]
-    save_shard(shard_path(extraction.features.folder, shard), ids, labels, vectors, truncated)
+    save_shard(shard_path(features.folder, shard), ids, labels, vectors, truncated)
 
 
 def finish(extraction: Extraction) -> FeatureSet:
@@ -143,45 +108,136 @@ def finish(extraction: Extraction) -> FeatureSet:
         raise FeaturesMissing(
             f"{features.folder} still lacks {len(missing)} shards. Run `qtl features` again."
         )
-    facts = [shard_facts(shard_path(features.folder, shard)) for shard in features.shards]
+    if extraction.backbone.has_network and not vary(features.shard_files()):
+        raise FeatureError(
+            f"{features.backbone.model} gives one and the same vector for all these different examples, so "
+            "the features do not vary. Choose another backbone.pooling, or check the model's weights."
+        )
+    facts = [shard_facts(path) for path in features.shard_files()]
     features = replace(features, dimension=facts[0][0])
     if features.inputs in ("text", "pair"):
         truncated, rows = sum(count for _, count in facts), sum(features.shards.values())
         note = f"{truncated:,} of {rows:,} texts were truncated to the backbone's maximum length."
         show(f"  {note}")
         features = replace(features, notes=features.notes + [note] * bool(truncated))
+    extraction.layout.save(features.folder)
     save_manifest(features, extraction.asked)
     show(f"Features of length {features.dimension} are in {features.folder}")
     return features
 
 
-def _as_last_time(data: DataSettings, backbone: BackboneSettings, out: Path) -> BackboneSettings:
-    """A new commit to a Hub model must not orphan a study, so the first revision stays until asked for."""
-    if before := last_features(data, backbone, out):
-        return before.backbone.model_copy(update={"model": backbone.model})
-    if data.source == "digits" and backbone.model == "resnet18" and backbone.image_size is None:
+def encode(features: FeatureSet, contents: Sequence[Content]) -> tuple[np.ndarray, int]:
+    """Vectors of new examples, made just as these features were, and how many examples were truncated."""
+    backbone = replace(open_backbone(features.backbone, features.inputs), levels=features.levels)
+    if backbone.has_network and backbone.settings.revision != features.backbone.revision:
+        raise FeatureError(f"{features.backbone.model} has changed since the heads were trained on it.")
+    size, encoder = SHARD_ROWS[features.inputs], load_encoder(backbone)
+    with progress(f"Running {features.backbone.model}", len(contents)) as advance:
+        parts = [
+            encoder.encode(contents[start : start + size], advance) for start in range(0, len(contents), size)
+        ]
+    return np.concatenate([vectors for vectors, _ in parts]), sum(count for _, count in parts)
+
+
+def _extract(extraction: Extraction) -> FeatureSet:
+    if missing := extraction.missing_shards():
+        rows = sum(len(extraction.rows[shard]) for shard in missing)
+        with progress(f"Running {extraction.features.backbone.model}", rows) as advance:
+            for shard in missing:
+                write_shard(extraction, shard, advance)
+    return finish(extraction)
+
+
+@lru_cache(maxsize=1)
+def _encoder(backbone: Backbone, local: Fingerprint | None) -> Encoder:
+    encoder = load_encoder(backbone)
+    if local and local.differs_from(Path(local.path)):
+        raise FeatureError(f"{local.path} has changed since the data was read. Run `qtl features` again.")
+    return encoder
+
+
+def _root(out: Path) -> Path:
+    root = out.absolute() / "features"
+    root.mkdir(parents=True, exist_ok=True)
+    (root / OUTPUT_MARK).touch()
+    return root
+
+
+def _fingerprints(paths: Mapping[str, Path | None]) -> dict[str, Fingerprint]:
+    return {role: Fingerprint.of(path) for role, path in paths.items() if path and path.exists()}
+
+
+def _plan(
+    corpus: Corpus, data: DataSettings, asked: BackboneSettings, root: Path, local: dict[str, Fingerprint]
+) -> Extraction:
+    partition = label_rows(corpus, data.classes)
+    contents = [row.example.content for row in partition.every_row()]
+    roles = {"backbone": asked} | {f"backbone {other.name}": other for other in asked.others}
+    seen = [
+        views_of(fetch_backbone(_sized(settings, data.source), corpus.inputs, local.get(role)), contents)
+        for role, settings in roles.items()
+    ]
+    split_rows(partition, data, [views for views, _ in seen])
+    backbone, layout, size = seen[0][1], partition.layout(), SHARD_ROWS[corpus.inputs]
+    key = _key(corpus, partition, layout, backbone)
+    rows = {
+        f"{split}-{start // size:05}": partition.rows[split][start : start + size]
+        for split in SPLITS
+        for start in range(0, len(partition.rows[split]), size)
+    }
+    slug = re.sub(r"[^a-z0-9]+", "-", Path(data.name).stem.lower())[:40].strip("-") or "data"
+    features = FeatureSet(
+        key=key,
+        folder=min(root.glob(f"*-{key}"), default=root / f"{slug}-{key}"),  # a renamed file costs nothing
+        dimension=len(contents[0]) if isinstance(contents[0], np.ndarray) else backbone.stated_dimension(),
+        classes=partition.classes,
+        counts={split: partition.counts(split) for split in SPLITS},
+        notes=partition.notes,
+        optimistic=partition.optimistic,
+        provenance={"data": data.name, "backbone": asked.name} | backbone.recipe(),
+        shards={shard: len(members) for shard, members in rows.items()},
+        data=data,
+        backbone=backbone.settings,
+        inputs=corpus.inputs,
+        fingerprints=local,
+        layout=layout.name,
+        columns=corpus.columns,
+        levels=backbone.levels,
+    )
+    _describe(features)
+    return Extraction(features, asked, backbone, rows, layout)
+
+
+def _sized(backbone: BackboneSettings, source: str) -> BackboneSettings:
+    if source == "digits" and backbone.model == "resnet18" and backbone.image_size is None:
         return backbone.model_copy(update={"image_size": _DIGITS_SIZE})
     return backbone
 
 
-def _key(partition: Partition, backbone: Backbone) -> str:
+def _key(corpus: Corpus, partition: Partition, layout: Layout, backbone: Backbone) -> str:
     """Stored runs are named after this. Changing how it is computed would orphan them all."""
     examples = hashlib.sha256()
     for split in SPLITS:
         for row in partition.rows[split]:
             examples.update(f"{split}\0{row.example.id}\0{row.label}\0".encode() + row.digest)
-    return short_hash([FORMAT_VERSION, backbone.inputs, examples.hexdigest(), backbone.recipe()])
+    if len(layout.roles) > 1:
+        examples.update(layout.roles.tobytes())
+    if corpus.examples[0].group:
+        examples.update(layout.groups.astype("<i8").tobytes())
+    if corpus.columns:
+        examples.update(str([len(column.categories or ()) for column in corpus.columns]).encode())
+    return short_hash([SHARD_FORMAT, backbone.inputs, examples.hexdigest(), backbone.recipe()])
 
 
 def _describe(features: FeatureSet) -> None:
     show(f"Read {features.provenance['data']}:")
     for split, counts in features.counts.items():
         by_class = ", ".join(f"{name}: {n:,}" for name, n in zip(features.classes, counts, strict=True))
-        show(f"  {split:<10} {sum(counts):>7,} rows ({by_class})")
+        folds = f" in {'all folds' if split == 'test' else 'the first fold'}" if features.folds > 1 else ""
+        show(f"  {split:<10} {sum(counts):>7,} rows ({by_class}){folds}")
     for note in features.notes:
         show(f"  {note}")
     finished = (features.folder / "manifest.json").exists()
-    for shard, rows in features.shards.items():
-        path = shard_path(features.folder, shard)
+    for path, rows in features.shard_files().items():
         if (finished or path.exists()) and not is_intact(path, rows):
             show(f"  The shard {path} is missing or damaged, and will be made again.")

@@ -82,6 +82,11 @@ class DataSettings(SplitSettings):
         return self.features if isinstance(self.features, tuple) else (self.features,)
 
     @property
+    def name(self) -> str:
+        """As reports give it."""
+        return self.path.name if self.path else self.source
+
+    @property
     def path(self) -> Path | None:
         """The source, when it is the user's own file or folder."""
         return None if self.source in BUILT_IN or self.source.startswith(HUB_PREFIX) else Path(self.source)
@@ -99,10 +104,10 @@ class BackboneSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str = Field(min_length=1)  # a Hub id, a local folder, "resnet18" or "none"
-    pooling: Pooling = "mean"  # the only one that every encoder has
+    pooling: Pooling | None = None  # by default a sentence-transformers model's own, or else the mean
     revision: str | None = None  # of a Hub model: a branch, tag or commit
     prefix: str | None = None  # put before each text, such as E5's "query: "
-    max_length: int | None = Field(default=None, ge=8)  # tokens; by default all that the model takes
+    max_length: int | None = Field(default=None, ge=8)  # tokens; by default the model's own length
     image_size: int | None = Field(default=None, ge=32, le=1024)  # of resnet18's input; by default 224
 
     @property

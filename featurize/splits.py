@@ -1,91 +1,178 @@
-"""Deals a corpus into train, validation and test.
+"""Splits a corpus into train, validation and test, or into folds."""
 
-Every draw ranks the examples by a seeded hash of their content. So it depends neither on the order of the
-rows nor on a library's random numbers, and the same data gives the same features in every release.
-"""
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 
-import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+import numpy as np
 
 from qtlbench.errors import FeatureError, some
-from qtlbench.featurize.examples import Corpus, Example, digests
-from qtlbench.featurize.labels import label_key, name_classes, no_labels
-from qtlbench.featurize.settings import SPLITS, DataSettings
+from qtlbench.featurize.allocation import TooRare, carve, fold, ranked, too_large
+from qtlbench.featurize.cache.layout import TEST, TRAIN, VALIDATION, Layout, numbered
+from qtlbench.featurize.copies import Row, group_rows
+from qtlbench.featurize.examples import Corpus, Example, dropped
+from qtlbench.featurize.labels import label_key, no_labels, number_classes
+from qtlbench.featurize.settings import SPLITS, SplitSettings
+from qtlbench.wording import counted
 
 OPTIMISTIC = "The epoch is chosen on the test split, as published, so these figures are optimistic."
-
-
-class Row(NamedTuple):
-    example: Example
-    label: int
-    digest: bytes  # of its exact content
-    identity: bytes  # shared with its copies
+FEWEST_TEST_EXAMPLES = 4  # of a test split that the user gives
 
 
 @dataclass
 class Partition:
-    rows: dict[str, list[Row]]  # by split, in the source's order
+    # By split, in the source's order. With folds, "test" has every row that is tested, and "train" the rest.
+    rows: dict[str, list[Row]]
     classes: list[str]
     notes: list[str]
+    published: bool  # its given splits stay as they are
+    optimistic: bool  # the test split serves for validation too
+    roles: np.ndarray | None = field(default=None, compare=False)  # (folds, rows), with folds
+
+    def every_row(self) -> list[Row]:
+        return [row for split in SPLITS for row in self.rows.get(split, ())]
 
     def counts(self, split: str) -> list[int]:
-        found = Counter(row.label for row in self.rows[split])
-        return [found[label] for label in range(len(self.classes))]
+        """Rows by class. With folds, of all the tested rows, or of the first fold's other splits."""
+        rows = self.rows.get(split, [])
+        if self.roles is not None and split != "test":
+            rows = _those(self.every_row(), self.roles[0] == SPLITS.index(split))
+        return np.bincount([row.label for row in rows], minlength=len(self.classes)).tolist()
+
+    def layout(self) -> Layout:
+        groups = numbered(row.group for row in self.every_row())
+        if self.roles is None:
+            return Layout.of_splits(groups, [len(self.rows[split]) for split in SPLITS])
+        return Layout(groups, self.roles)
 
 
-def dropped(places: list[str], why: str) -> list[str]:
-    """A note on rows that were left out, if there are any."""
-    rows = "1 row" if len(places) == 1 else f"{len(places):,} rows"
-    return [f"Dropped {rows} {why}: {some(places, 3)}."] if places else []
+def split_corpus(corpus: Corpus, settings: SplitSettings) -> Partition:
+    """Both steps at once, where no backbone has a say in what is a copy."""
+    return split_rows(label_rows(corpus, settings.classes), settings)
 
 
-def split_corpus(corpus: Corpus, data: DataSettings) -> Partition:
-    partition = _labelled(corpus, data)
-    if corpus.optimistic:
-        partition.notes.append(OPTIMISTIC)
-    _separate(partition, corpus.published)
-    _check_classes(partition)
-    fractions = {"test": data.test_fraction, "validation": data.validation_fraction}
-    sizes = partition.counts("train")
-    for split, fraction in fractions.items():
-        if split not in partition.rows and not corpus.optimistic:
-            _carve(partition, split, [fraction * size for size in sizes], data.seed)
-    _check_classes(partition)
-    if data.balance:
-        _balance(partition, data.seed)
-    if data.limit:
-        _limit(partition, data.limit, data.seed)
-    partition.rows = {split: partition.rows.get(split, partition.rows["test"]) for split in SPLITS}
-    return partition
-
-
-def _labelled(corpus: Corpus, data: DataSettings) -> Partition:
-    gaps = no_labels(example.label for example in corpus.examples)
+def label_rows(corpus: Corpus, chosen: Sequence[str]) -> Partition:
+    """The examples of the chosen classes, or of all, in the splits that the source gives them."""
+    gaps = no_labels((example.label for example in corpus.examples), chosen)
     examples, notes = _without_hidden_test(
         [e._replace(label="") if e.label in gaps else e for e in corpus.examples]
     )
     notes = corpus.notes + notes + dropped([e.place for e in examples if not e.label], "without a label")
     labelled = [example for example in examples if example.label]
     if not labelled:
-        raise FeatureError(" ".join([f"{data.source} has no labelled examples.", *notes]))
-    classes, merged = name_classes((e.label for e in labelled), corpus.classes, data.classes)
-    numbers = {label_key(name): number for number, name in enumerate(classes)}
+        raise FeatureError(" ".join(["The data has no labelled examples.", *notes]))
+    classes = number_classes((e.label for e in labelled), corpus.classes, chosen)
     rows: dict[str, list[Row]] = {example.split or "train": [] for example in examples}
     others = []
     for example in labelled:
-        if (label := numbers.get(label_key(example.label))) is None:
+        if (label := classes.numbers.get(example.label)) is None:
             others.append(example.place)
         else:
-            rows[example.split or "train"].append(Row(example, label, *digests(example.content)))
+            rows[example.split or "train"].append(Row.of(example, label))
     if "train" not in rows:
-        raise FeatureError(f"{data.source} has no training split, only {' and '.join(rows)}.")
+        raise FeatureError(f"The data has no training split, only {' and '.join(rows)}.")
     for split in rows:
         if not rows[split]:
-            raise FeatureError(f"The {split} split of {data.source} is empty: none of its rows has a class.")
-    return Partition(rows, classes, notes + merged + dropped(others, "outside data.classes"))
+            raise FeatureError(f"The {split} split is empty: none of its rows has a class.")
+    notes += classes.notes + dropped(others, "outside data.classes")
+    return Partition(rows, classes.names, notes, corpus.published, corpus.optimistic)
+
+
+def split_rows(
+    partition: Partition, settings: SplitSettings, views: Sequence[Sequence[Hashable]] = ()
+) -> Partition:
+    """Completes the partition. `views` has, for each backbone, what it is given of `every_row()`."""
+    group_rows(partition.every_row(), views)
+    partition.notes += _on_groups(partition.every_row())
+    try:
+        (_make_folds if settings.folds else _make_splits)(partition, settings)
+    except TooRare as rare:
+        where = f"each of {settings.folds} folds" if settings.folds else "every split"
+        problem = f"has too few different {_unit(partition.every_row())}s to be in {where}"
+        raise _too_rare(
+            partition, rare.label, problem, ", or lower data.folds" * bool(settings.folds)
+        ) from None
+    return partition
+
+
+def _make_splits(partition: Partition, settings: SplitSettings) -> None:
+    if partition.optimistic:
+        partition.notes.append(OPTIMISTIC)
+    _separate(partition)
+    _check_classes(partition)
+    if "test" in partition.rows:
+        _check_test_size(partition.rows["test"], FEWEST_TEST_EXAMPLES)
+    asked = {TEST: settings.test_fraction, VALIDATION: settings.validation_fraction}
+    fractions = {role: fraction for role, fraction in asked.items() if SPLITS[role] not in partition.rows}
+    if fractions and not partition.optimistic:
+        pool = partition.rows["train"]
+        roles = carve(pool, fractions, settings.seed)
+        partition.rows |= {SPLITS[role]: _those(pool, roles == role) for role in (TRAIN, *fractions)}
+        partition.notes += [
+            f"The {SPLITS[role]} split is carved from the training rows (stratified, seed {settings.seed})."
+            for role in fractions
+        ]
+        large = too_large(numbered(row.group for row in pool), max(fractions.values()))
+        partition.notes += _on_large_groups(_those(pool, large & (roles == TRAIN)), "a held-out split")
+    _check_classes(partition)
+    _thin(partition, settings)
+    _check_test_size(partition.rows["test"], 2)
+    _check_test_classes(partition)
+    partition.rows = {split: partition.rows.get(split, partition.rows["test"]) for split in SPLITS}
+
+
+def _make_folds(partition: Partition, settings: SplitSettings) -> None:
+    folds, seed = settings.folds or 1, settings.seed
+    if "test" in partition.rows:  # its labels may be placeholders, which pooling would hide
+        _check_test_classes(partition)
+    pooled = " The data's own splits are pooled." if len(partition.rows) > 1 else ""
+    partition.notes.append(f"The rows are tested in {folds} folds (stratified, seed {seed}).{pooled}")
+    partition.rows, partition.optimistic = {"train": partition.every_row()}, False
+    _thin(partition, settings)
+    pool = partition.rows["train"]
+    roles = fold(pool, folds, settings.validation_fraction, seed)
+    tested = (roles == TEST).any(axis=0)
+    partition.rows = {"train": _those(pool, ~tested), "validation": [], "test": _those(pool, tested)}
+    partition.roles = np.hstack([roles[:, ~tested], roles[:, tested]])
+    partition.notes += _on_large_groups(partition.rows["train"], "a fold")
+
+
+def _those(rows: Sequence[Row], chosen: np.ndarray) -> list[Row]:
+    return [rows[index] for index in np.flatnonzero(chosen).tolist()]
+
+
+def _unit(rows: Sequence[Row]) -> str:
+    return "group" if rows[0].example.group else "example"
+
+
+def _different(rows: Sequence[Row]) -> str:
+    return counted(len({row.group for row in rows}), f"different {_unit(rows)}")
+
+
+def _on_groups(rows: Sequence[Row]) -> list[str]:
+    groups = len({row.group for row in rows})
+    if rows[0].example.group:
+        return [f"The {len(rows):,} rows are in {counted(groups, 'group')}. Each counts as one in intervals."]
+    if groups == len(rows):
+        return []
+    notes = [f"The {len(rows):,} rows are {_different(rows)}. Copies count as one in intervals."]
+    first = {row.group: row.identity for row in reversed(rows)}
+    if alike := [row.example.place for row in rows if row.identity != first[row.group]]:
+        notes.append(
+            f"The backbone cannot tell these from another row, so they are copies: {some(alike, 3)}."
+        )
+    return notes
+
+
+def _on_large_groups(rows: Sequence[Row], part: str) -> list[str]:
+    groups: dict[int, list[Example]] = {}
+    for row in rows:
+        groups.setdefault(row.group, []).append(row.example)
+    named = [
+        f"the {len(group):,} "
+        + (f"rows of {group[0].group!r}" if group[0].group else f"copies of {group[0].place}")
+        for group in groups.values()
+    ]
+    return [f"These are too many for {part}, so they stay in training: {some(named, 3)}."] if named else []
 
 
 def _without_hidden_test(examples: list[Example]) -> tuple[list[Example], list[str]]:
@@ -100,27 +187,28 @@ def _without_hidden_test(examples: list[Example]) -> tuple[list[Example], list[s
     return [e._replace(split="test") if e.split == "validation" else e for e in others], [note + "."]
 
 
-def _separate(partition: Partition, published: bool) -> None:
-    """Where the given splits share an example, only the copy nearest to the test split stays."""
-    later: set[bytes] = set()
-    if published:
+def _separate(partition: Partition) -> None:
+    """Where the given splits share a group, only its rows nearest to the test split stay."""
+    later: set[int] = set()
+    if partition.published:
         partition.notes.append("The publishers' splits are kept.")
     for split in (split for split in reversed(SPLITS) if split in partition.rows):
         rows = partition.rows[split]
-        shared = [row.example.place for row in rows if row.identity in later]
-        if published and shared:
+        shared = [row.example.place for row in rows if row.group in later]
+        if partition.published and shared:
             partition.notes.append(
                 f"The publishers' {split} split shares {len(shared):,} rows with a later one."
             )
         elif shared:
-            partition.rows[split] = [row for row in rows if row.identity not in later]
-            partition.notes += dropped(shared, f"from {split} that a held-out split has too")
+            partition.rows[split] = [row for row in rows if row.group not in later]
+            what = "whose group" if rows[0].example.group else "that"
+            partition.notes += dropped(shared, f"from {split} {what} a held-out split has too")
             if not partition.rows[split]:
                 raise FeatureError(
-                    f"The {split} split is empty once its copies of held-out examples are dropped. "
-                    "Give each split its own examples, or leave the split out to have it carved."
+                    f"The {split} split is empty once the {_unit(rows)}s that a held-out split has too are "
+                    "dropped. Give each split its own, or leave the split out to have it carved."
                 )
-        later.update(row.identity for row in rows)
+        later.update(row.group for row in rows)
 
 
 def _check_classes(partition: Partition) -> None:
@@ -129,52 +217,51 @@ def _check_classes(partition: Partition) -> None:
             raise _too_rare(partition, label, "has no example to train on")
 
 
-def _too_rare(partition: Partition, label: int, problem: str) -> FeatureError:
-    places = [row.example.place for rows in partition.rows.values() for row in rows if row.label == label]
+def _check_test_size(rows: Sequence[Row], fewest: int) -> None:
+    if len({row.group for row in rows}) < fewest:
+        raise FeatureError(
+            f"The test split has {counted(len(rows), 'row')} ({_different(rows)}), too few to score. "
+            "Give it more, or set data.folds to test every row."
+        )
+
+
+def _check_test_classes(partition: Partition) -> None:
+    rows = partition.rows["test"]
+    if len({row.label for row in rows}) == 1:
+        raise FeatureError(
+            f"The test split ({some((row.example.place for row in rows), 2)}) holds only one class, "
+            f"{partition.classes[rows[0].label]!r}, so no score on it means anything. If its labels are "
+            "placeholders, empty them or remove that split, and a test split is taken from the other rows."
+        )
+
+
+def _too_rare(partition: Partition, label: int, problem: str, cure: str = "") -> FeatureError:
+    rows = [row for row in partition.every_row() if row.label == label]
+    copied = len({row.group for row in rows}) < len(rows)
     return FeatureError(
-        f"The class {partition.classes[label]!r} ({some(places, 3)}) {problem}. "
-        "Correct the label, add examples, or list the classes to keep in data.classes."
+        f"The class {partition.classes[label]!r} ({some((row.example.place for row in rows), 3)}) {problem}. "
+        + f"Its {len(rows):,} rows count as {_different(rows)}. " * copied
+        + f"Correct the label, add examples, or list the classes to keep in data.classes{cure}."
     )
 
 
-def _ranked(rows: Iterable[Row], purpose: str, seed: int) -> list[Row]:
-    salt = f"{purpose} {seed} ".encode()
-    return sorted(rows, key=lambda row: (hashlib.sha256(salt + row.identity).digest(), row.label, row.digest))
-
-
-def _carve(partition: Partition, split: str, wanted: list[float], seed: int) -> None:
-    """Moves about `wanted` rows of each class out of train. Copies of an example move together."""
-    copies: dict[bytes, list[Row]] = defaultdict(list)
-    for row in _ranked(partition.rows["train"], split, seed):
-        copies[row.identity].append(row)
-    by_class: list[list[list[Row]]] = [[] for _ in partition.classes]
-    for group in copies.values():
-        by_class[Counter(row.label for row in group).most_common(1)[0][0]].append(group)
-    moved: set[bytes] = set()
-    for label, groups in enumerate(by_class):
-        if len(groups) < 2:
-            raise _too_rare(partition, label, "has too few different examples to be in every split")
-        room = round(wanted[label])
-        chosen = []
-        for group in groups[:-1]:  # one always stays to train on
-            if len(group) <= room:
-                room -= len(group)
-                chosen.append(group)
-        moved.update(group[0].identity for group in chosen or [min(groups, key=len)])
-    partition.rows[split] = [row for row in partition.rows["train"] if row.identity in moved]
-    partition.rows["train"] = [row for row in partition.rows["train"] if row.identity not in moved]
-    partition.notes.append(f"The {split} split is carved from the training rows (stratified, seed {seed}).")
+def _thin(partition: Partition, settings: SplitSettings) -> None:
+    if settings.balance:
+        _balance(partition, settings.seed)
+    if settings.limit:
+        _limit(partition, settings.limit, settings.seed)
 
 
 def _keep(partition: Partition, split: str, quotas: list[int], purpose: str, seed: int) -> int:
     """Keeps a seeded draw of so many rows of each class, and returns how many rows went."""
-    rows, kept = partition.rows[split], set()
-    for row in _ranked(rows, purpose, seed):
-        if quotas[row.label] > 0:
-            quotas[row.label] -= 1
-            kept.add(row.example.id)
-    partition.rows[split] = [row for row in rows if row.example.id in kept]
-    return len(rows) - len(kept)
+    rows = partition.rows[split]
+    kept = np.zeros(len(rows), bool)
+    for index in ranked(rows, purpose, seed):
+        if quotas[rows[index].label] > 0:
+            quotas[rows[index].label] -= 1
+            kept[index] = True
+    partition.rows[split] = _those(rows, kept)
+    return len(rows) - int(kept.sum())
 
 
 def _balance(partition: Partition, seed: int) -> None:

@@ -1,20 +1,51 @@
 """What the text and image encoders share: the device, safe loading and pooling."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from qtlbench.errors import FeatureError, first_line, some
-from qtlbench.featurize.backbones.speedups import use_onednn
+from qtlbench.featurize.backbones.model_files import read_json
 from qtlbench.featurize.hub import quiet_hub
 from qtlbench.featurize.settings import BackboneSettings
 
+# Checkpoints of these that hold only an encoder, for which AutoModel would build a decoder too.
+_ENCODERS = ("T5EncoderModel", "MT5EncoderModel", "UMT5EncoderModel", "LongT5EncoderModel")
+_DPR = ("DPRQuestionEncoder", "DPRContextEncoder")
+
+
+class OneDnnLinear(nn.Module):
+    """A linear layer as a 1 x 1 convolution, which torch gives to oneDNN.
+
+    torch multiplies matrices with MKL, which runs at half oneDNN's speed on AMD's processors.
+    """
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+        self.in_features, self.out_features = linear.in_features, linear.out_features
+
+    def forward(self, states: Tensor) -> Tensor:
+        image = states.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        # Dilation does nothing to a 1 x 1 kernel, but without it torch keeps MKL on a single thread.
+        result = nn.functional.conv2d(image, self.weight[:, :, None, None], self.bias, dilation=2)
+        return result.permute(0, 2, 3, 1).reshape(*states.shape[:-1], self.out_features)
+
+
+def use_onednn(network: nn.Module) -> None:
+    if platform.machine() in ("x86_64", "AMD64"):
+        for name, module in list(network.named_modules()):
+            if type(module) is nn.Linear and module.weight.is_cpu:
+                network.set_submodule(name, OneDnnLinear(module))
+
 
 def best_device() -> torch.device:
+    """The first GPU that this process may see, or the CPU."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
@@ -33,27 +64,40 @@ def exact_inference() -> Iterator[None]:
             switch.fp32_precision = precision
 
 
+@contextmanager
+def refusing(doing: str, settings: BackboneSettings) -> Iterator[None]:
+    """Names the model in what it raises: each architecture and file format has errors of its own."""
+    try:
+        with quiet_hub():
+            yield
+    except FeatureError:
+        raise
+    except Exception as error:
+        cause = (
+            f"{settings.model} needs to run code of its own, which qtlbench never allows."
+            if "trust_remote_code" in str(error)
+            else f"Could not {doing} {settings.model}: {first_line(error)}."
+        )
+        raise FeatureError(
+            f'{cause} Name another model, or make its vectors yourself and use backbone.model = "none".'
+        ) from error
+
+
 def load_part(loader: str, folder: Path, settings: BackboneSettings, **options: Any) -> Any:
-    """Loads with one of transformers' Auto classes, from local files and without the model's own code."""
-    with quiet_hub():
+    """Loads with one of transformers' classes, from local files and without the model's own code."""
+    with refusing("load", settings):
         import transformers
 
         transformers.logging.disable_progress_bar()
-        try:
-            auto = getattr(transformers, loader)
-            return auto.from_pretrained(folder, trust_remote_code=False, local_files_only=True, **options)
-        except Exception as error:  # each architecture and file format raises its own
-            if "trust_remote_code" in str(error):
-                raise FeatureError(
-                    f"{settings.model} needs to run code of its own, which qtlbench never allows. "
-                    'Make its vectors yourself and bring them in with backbone.model = "none".'
-                ) from error
-            raise FeatureError(f"Could not load {settings.model}: {first_line(error)}") from error
+        kind = getattr(transformers, loader)
+        return kind.from_pretrained(folder, trust_remote_code=False, local_files_only=True, **options)
 
 
 def load_network(folder: Path, settings: BackboneSettings, tower: str) -> Any:
     """The frozen encoder. `tower` names the half to take from a model of both text and images."""
-    network, report = load_part("AutoModel", folder, settings, dtype=torch.float32, output_loading_info=True)
+    stated = read_json(folder / "config.json").get("architectures") or ()
+    loader = next((name for name in stated if name in _ENCODERS + _DPR), "AutoModel")
+    network, report = load_part(loader, folder, settings, dtype=torch.float32, output_loading_info=True)
     absent = sorted(report["missing_keys"])
     if settings.pooling == "pooler" and any("pooler" in key for key in absent):
         raise no_pooler(settings)
@@ -61,6 +105,8 @@ def load_network(folder: Path, settings: BackboneSettings, tower: str) -> Any:
         key for key in absent if not any(part in key for part in ("pooler", "decoder", "mask_token"))
     ]:
         raise FeatureError(f"{settings.model} lacks weights, which would be left random: {some(absent, 3)}.")
+    if loader in _DPR:  # it gives only its pooled vector, and the network inside it gives the tokens too
+        network = network.base_model
     network = network.get_encoder() if network.config.is_encoder_decoder else getattr(network, tower, network)
     use_onednn(network.eval().to(best_device()))
     return network

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qtlbench.atomic import write_atomically
 from qtlbench.errors import FeatureError, FeaturesMissing
-from qtlbench.featurize.cache.shards import FORMAT_VERSION, as_matrix, is_intact, load_shard, shard_path
+from qtlbench.featurize.cache.shards import as_matrix, is_intact, load_shard, shard_path
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from qtlbench.featurize.cache.layout import Layout
     from qtlbench.featurize.examples import TableColumn
+
+FORMAT_VERSION = 2
 
 
 class Partitions(NamedTuple):
@@ -84,9 +86,12 @@ class FeatureSet:
         folds = [tuple(layout.rows(split, fold) for split in SPLITS) for fold in range(self.folds)]
         return Partitions(self._vectors(rows), self._labels(rows), layout.groups, folds)
 
+    def shard_files(self) -> dict[Path, int]:
+        return {shard_path(self.folder, shard): rows for shard, rows in self.shards.items()}
+
     def damaged_shards(self) -> list[Path]:
-        paths = {shard_path(self.folder, shard): rows for shard, rows in self.shards.items()}
-        damaged = [path for path, rows in paths.items() if not is_intact(path, rows)]
+        """Also names the file of groups and folds."""
+        damaged = [path for path, rows in self.shard_files().items() if not is_intact(path, rows)]
         if self.layout:
             from qtlbench.featurize.cache.layout import Layout
 
@@ -102,11 +107,8 @@ class FeatureSet:
 
         if self.layout:
             return Layout.load(self.folder / self.layout)
-        shards = (shard_path(self.folder, shard) for shard in self.shards)
-        columns = (
-            load_shard(*shard, ["features"]) for shard in zip(shards, self.shards.values(), strict=True)
-        )
-        vectors = (vector for table in columns for vector in as_matrix(table["features"].combine_chunks()))
+        tables = (load_shard(path, rows, ["features"]) for path, rows in self.shard_files().items())
+        vectors = (vector for table in tables for vector in as_matrix(table["features"].combine_chunks()))
         return Layout.of_vectors(vectors, [sum(self.counts[split]) for split in SPLITS])
 
     def _rows(self, split: str) -> "np.ndarray":
@@ -120,10 +122,10 @@ class FeatureSet:
     def _parts(self, name: str, rows: "np.ndarray") -> Iterator[tuple["pa.Array", "np.ndarray"]]:
         """One column of each shard that holds any of these rising rows, and their places in it."""
         start = 0
-        for shard, size in self.shards.items():
+        for path, size in self.shard_files().items():
             wanted = rows[slice(*rows.searchsorted([start, start + size]))] - start
             if len(wanted):
-                yield load_shard(shard_path(self.folder, shard), size, [name])[name].combine_chunks(), wanted
+                yield load_shard(path, size, [name])[name].combine_chunks(), wanted
             start += size
 
     def _vectors(self, rows: "np.ndarray") -> "np.ndarray":
@@ -149,7 +151,7 @@ def find_features(data: DataSettings, backbone: BackboneSettings, out: Path) -> 
             f"{out} has no features of {data.source} from {backbone.model} with these settings. "
             "Make them with `qtl features`."
         )
-    for role, path in (("data", data.path), ("backbone", backbone.path)):
+    for role, path in local_sources(data, backbone).items():
         before = features.fingerprints.get(role)
         if before and before.differs_from(path or Path(before.path)):
             raise FeaturesMissing(
@@ -158,12 +160,21 @@ def find_features(data: DataSettings, backbone: BackboneSettings, out: Path) -> 
     return features
 
 
+def local_sources(data: DataSettings, backbone: BackboneSettings) -> dict[str, Path | None]:
+    """The paths that features depend on, by the names of their fingerprints."""
+    others = {f"backbone {other.name}": other.path for other in backbone.others}
+    return {"data": data.path, "backbone": backbone.path} | others
+
+
 def last_features(data: DataSettings, backbone: BackboneSettings, out: Path) -> FeatureSet | None:
     """What these settings gave last time, whatever has become of their sources."""
-    for entry in _index_entries(data, backbone, out):
-        features = _load(entry, out / "features")
-        if features and features.folder.is_dir():
-            return features
+    # Format 1 filed `pooling = "mean"`, its default, under the name that now means the model's own pooling.
+    unstated = backbone.model_copy(update={"pooling": None})
+    for asked in (backbone, unstated) if backbone.pooling == "mean" else (backbone,):
+        for entry in _index_entries(data, asked, out):
+            features = _load(entry, out / "features")
+            if features and features.folder.is_dir() and (asked is backbone or not features.layout):
+                return features
     return None
 
 
@@ -174,45 +185,64 @@ def open_features(folder: Path) -> FeatureSet:
     return features
 
 
-def save_manifest(features: FeatureSet, asked: BackboneSettings) -> None:
-    """Describes finished shards, and files them under the settings that asked for them."""
+def save_manifest(features: FeatureSet, asked: BackboneSettings | None) -> None:
+    """Describes finished shards, and files them under the settings that asked for them, if any."""
     record = asdict(features) | {
         "format": FORMAT_VERSION,
         "folder": features.folder.name,
         "data": features.data.model_dump(exclude_defaults=True),
         "backbone": features.backbone.model_dump(exclude_defaults=True),
     }
-    out = features.folder.parent.parent
-    for path in (features.folder / "manifest.json", *_index_entries(features.data, asked, out)):
+    text = json.dumps(record | {"checksum": short_hash(record)}, indent=1)
+    entries = _index_entries(features.data, asked, features.folder.parent.parent) if asked else []
+    for path in (features.folder / "manifest.json", *entries):
         path.parent.mkdir(exist_ok=True)
-        write_atomically(path, json.dumps(record, indent=1))
+        write_atomically(path, text)
 
 
 def _index_entries(data: DataSettings, backbone: BackboneSettings, out: Path) -> list[Path]:
     # Defaults are left out, so that a setting added in a later release orphans nothing.
-    absolute = data.model_dump(exclude_defaults=True), backbone.model_dump(exclude_defaults=True)
+    sections = [(data, "source"), *((one, "model") for one in (backbone, *backbone.others))]
+    absolute = [section.model_dump(exclude_defaults=True, exclude={"beside"}) for section, _ in sections]
     # A second name, with paths as seen from the outputs, still holds when the whole project has moved.
-    relative = (
-        absolute[0] | ({"source": os.path.relpath(data.path, out.resolve())} if data.path else {}),
-        absolute[1] | ({"model": os.path.relpath(backbone.path, out.resolve())} if backbone.path else {}),
-    )
+    relative = [
+        values | ({key: os.path.relpath(section.path, out.resolve())} if section.path else {})
+        for values, (section, key) in zip(absolute, sections, strict=True)
+    ]
     names = [short_hash(absolute)] + ([short_hash([*relative, "relative"])] if relative != absolute else [])
     return [out / "features" / "index" / f"{name}.json" for name in names]
 
 
 def _load(path: Path, root: Path) -> FeatureSet | None:
+    """None for a manifest that is missing or damaged."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+        if (version := record["format"]) <= FORMAT_VERSION:
+            return _from_record(record, root)
+    except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError, AttributeError):
         return None
-    if (version := record.pop("format")) > FORMAT_VERSION:
-        raise FeatureError(
-            f"{path} is in feature format {version}, and this qtlbench reads up to {FORMAT_VERSION}. "
-            "Upgrade qtlbench."
-        )
+    raise FeatureError(
+        f"{path} is in feature format {version}, and this qtlbench reads up to {FORMAT_VERSION}. "
+        "Upgrade qtlbench."
+    )
+
+
+def _from_record(record: dict[str, Any], root: Path) -> FeatureSet | None:
+    if record["format"] == 1:
+        record["backbone"].setdefault("pooling", "mean")
+    elif record.pop("checksum") != short_hash(record):
+        return None
+    del record["format"]
     record["folder"] = root.absolute() / record["folder"]
     record["data"] = DataSettings(**record["data"])
     record["backbone"] = BackboneSettings(**record["backbone"])
     record["fingerprints"] = {role: Fingerprint(**seen) for role, seen in record["fingerprints"].items()}
-    record["columns"] = tuple(record.get("columns", ()))
+    record["levels"] = tuple(record.get("levels") or ()) or None
+    record["columns"] = _columns(record["columns"]) if record.get("columns") else ()
     return FeatureSet(**record)
+
+
+def _columns(stored: list[Any]) -> tuple["TableColumn", ...]:
+    from qtlbench.featurize.examples import TableColumn  # it loads numpy
+
+    return tuple(TableColumn(name, None if names is None else tuple(names)) for name, names in stored)

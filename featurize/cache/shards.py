@@ -1,6 +1,6 @@
 """One Parquet file of ids, labels and vectors. It vouches for itself through its page checksums."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
-FORMAT_VERSION = 1
+SHARD_FORMAT = 1
 
 
 def shard_path(folder: Path, shard: str) -> Path:
@@ -27,7 +27,7 @@ def save_shard(
     features = pa.FixedSizeListArray.from_arrays(pa.array(vectors.ravel(), pa.float32()), vectors.shape[1])
     table = pa.table(
         {"id": pa.array(ids, pa.string()), "label": pa.array(labels, pa.int64()), "features": features},
-        metadata={"qtlbench.format": str(FORMAT_VERSION), "qtlbench.truncated": str(truncated)},
+        metadata={"qtlbench.format": str(SHARD_FORMAT), "qtlbench.truncated": str(truncated)},
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as file:
@@ -62,6 +62,17 @@ def is_intact(path: Path, rows: int) -> bool:
     except FeaturesMissing:
         return False
     return True
+
+
+def vary(shards: Mapping[Path, int]) -> bool:
+    """Whether any two vectors differ by more than rounding."""
+    first = None
+    for path, rows in shards.items():
+        vectors = as_matrix(load_shard(path, rows, ["features"])["features"].combine_chunks())
+        first = vectors[0] if first is None else first
+        if abs(vectors - first).max() > 1e-5 * abs(first).max():
+            return True
+    return False
 
 
 def shard_facts(path: Path) -> tuple[int, int]:

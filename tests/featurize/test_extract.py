@@ -125,8 +125,8 @@ def test_an_interrupted_run_resumes_at_the_next_shard(data, out):
 
 def test_a_newer_format_is_refused(data, out):
     manifest = make_features(data, NONE, out).folder / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
-    with pytest.raises(FeatureError, match=r"format 2.*Upgrade"):
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
+    with pytest.raises(FeatureError, match=r"format 3.*Upgrade"):
         open_features(manifest.parent)
 
 
