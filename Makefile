@@ -30,13 +30,19 @@ help:
 # What the environment was installed from.
 recipe = { pwd; cat pyproject.toml constraints.txt; }
 
+# An environment that an older Python made is made again: `venv` would keep its interpreter.
+recent = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+
 # pip is silent for minutes while it unpacks, so dots show that it is at work.
 environment:
 	@$(recipe) | cmp -s - $(venv)/.installed || { \
+		$(PYTHON) $(recent) || { \
+			echo "qtlbench needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }; \
+		if test -f $(venv)/pyvenv.cfg && ! $(venv)/bin/python $(recent) 2>/dev/null; then afresh=--clear; else afresh=; fi; \
 		printf 'Installing about 8 GB into %s, which takes a few minutes ' $(venv); \
 		while kill -0 $$$$ 2>/dev/null; do printf .; sleep 2; done & \
 		trap "kill $$!; echo" EXIT; \
-		$(PYTHON) -m venv $(venv) && \
+		$(PYTHON) -m venv $$afresh $(venv) && \
 		$(venv)/bin/pip install -qq --disable-pip-version-check -c constraints.txt -e '.[dev]' && \
 		$(recipe) > $(venv)/.installed; }
 

@@ -4,6 +4,8 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import cloudpickle
+
 from qtlbench.console import say
 from qtlbench.errors import FeaturesMissing
 from qtlbench.pipeline import stages
@@ -19,7 +21,7 @@ from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.sweep import Sweep, missing_work
 
 WORK = "work.pickle"  # what the head job does, frozen now, so that editing a study file cannot change it
-_EXPECTED = "expected.pickle"  # the features that a launch will make, by their settings
+_EXPECTED = "expected.pickle"  # the features that a launch will make, each with its [data]
 _REPORT = Needs([300], [GIB])
 
 
@@ -36,8 +38,8 @@ class Chain:
 
         ready, extractions = stages.prepare_features(studies, self.result)
         if extractions:
-            expected = {(study.data, study.backbone): made.features for study, made in extractions}
-            files = {WORK: pickle.dumps(extractions), _EXPECTED: pickle.dumps(expected)}
+            expected = [(study.data, made.features) for study, made in extractions]
+            files = {WORK: cloudpickle.dumps(extractions), _EXPECTED: cloudpickle.dumps(expected)}
             needs = needs_of([extraction for _, extraction in extractions])
             self._submit("features", [study for study, _ in extractions], needs, files)
         return ready
@@ -46,11 +48,11 @@ class Chain:
         ready, sweeps = [], []
         for study in studies:
             with self.result.watching(study.name):
-                sweeps.append(self._sweep_to_come(study))
+                sweeps += self._sweeps_to_come(study)
                 ready.append(study)
         if trials := [assignment.trial for assignment in missing_work(sweeps)]:
             needs = Needs([trial.seconds for trial in trials], [trial.memory for trial in trials])
-            self._submit("sweep", ready, needs, {WORK: pickle.dumps(ready)})
+            self._submit("sweep", ready, needs, {WORK: cloudpickle.dumps(ready)})
         elif ready:
             say("There is nothing to train, so the sweep needs no job.")
         return ready
@@ -58,7 +60,7 @@ class Chain:
     def report(self, studies: Sequence[Study]) -> list[Study]:
         """A report needs a job only to wait for the others."""
         if self.where.dry_run or self._before("report", studies):
-            self._submit("report", studies, _REPORT, {WORK: pickle.dumps(list(studies))})
+            self._submit("report", studies, _REPORT, {WORK: cloudpickle.dumps(list(studies))})
         else:
             stages.report(studies, self.result)
         return list(studies)
@@ -76,18 +78,18 @@ class Chain:
                 self.result.fail(1, "")
                 return
 
-    def _sweep_to_come(self, study: Study) -> Sweep:
-        """The study's sweep, sized by the features that are queued if there are none yet."""
+    def _sweeps_to_come(self, study: Study) -> list[Sweep]:
+        """The study's sweeps, sized by the features that are queued if there are none yet."""
         try:
-            return study.sweep()
+            return study.sweeps()
         except FeaturesMissing:
-            for sighting in queued(study.out, [study.id], ["features"]):
-                expected = pickle.loads((sighting.launch.folder / _EXPECTED).read_bytes())
-                if (study.data, study.backbone) in expected:
-                    return study.foreseen_sweep(expected[study.data, study.backbone])
+            for status in queued(study.out, [study.id], ["features"]):
+                expected = pickle.loads((status.launch.folder / _EXPECTED).read_bytes())
+                if coming := [features for data, features in expected if data == study.data]:
+                    return study.foreseen_sweeps(coming)
             if self.where.dry_run:
                 say(f"{study.name}: its features are still to be made, so its sizes are foreseen.")
-                return study.foreseen_sweep()
+                return study.foreseen_sweeps()
             raise
 
     def _before(self, stage: str, studies: Sequence[Study]) -> list[str]:

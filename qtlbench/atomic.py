@@ -19,10 +19,23 @@ def atomically(path: Path, durable: bool = False) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
         temporary.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+    except Exception as error:
+        cause = error if isinstance(error, OSError) and error.errno else _why_unwritable(temporary)
+        if cause is None:
+            raise
+        raise OSError(cause.errno, cause.strerror, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _why_unwritable(path: Path) -> OSError | None:
+    """Libraries report a full disk in their own ways, without its error number, so we try it ourselves."""
+    try:
+        with path.open("ab") as file:
+            file.write(bytes(2**20))
+    except OSError as error:
+        return error
+    return None
 
 
 def write_atomically(path: Path, content: bytes | str, durable: bool = False) -> None:

@@ -19,7 +19,7 @@ class Session:
     state: State
     workers: int | None = None
     join: str | None = None  # the address of a running cluster
-    job: Node | None = None  # what the scheduler granted
+    job: Node | None = None  # what the scheduler allocated
     address: str = LOOPBACK  # of a head that we start
     deadline: float = math.inf
     without_ray: bool = False
@@ -39,12 +39,16 @@ class Session:
 
             return train_here(assignments, self, self._node(tasks, largest))
         with self.ray(tasks, largest):
+            from qtlbench.sweeps.tune.warm_up import warm_up
+
+            if not self.join:
+                warm_up(self._node(tasks, largest).cores)
             from qtlbench.sweeps.tune.trials import run_trials
 
             return run_trials(assignments, self)
 
     @contextlib.contextmanager
-    def ray(self, tasks: int, largest: int = 0) -> Iterator[None]:
+    def ray(self, tasks: int, largest: int, gpus: bool = False) -> Iterator[None]:
         """Ray, for this many tasks, of which the largest takes this many bytes."""
         node = self._node(tasks, largest)
         with contextlib.ExitStack() as stack:
@@ -52,7 +56,7 @@ class Session:
                 if self.join:
                     stack.enter_context(joined_cluster(self.state, self.join))
                 else:
-                    stack.enter_context(own_cluster(self.launch, self.state, node, self.address))
+                    stack.enter_context(own_cluster(self.launch, self.state, node, self.address, gpus))
             if self.state.dashboard:
                 token = "" if self.join else f" (its token is in {self.launch.token})"
                 say(f"Ray dashboard: http://{self.state.dashboard}{token}")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from qtlbench.errors import FeaturesMissing
 from qtlbench.pipeline.other_runs import other_runs, thesis_runs
 from qtlbench.pipeline.study import Study
-from qtlbench.sweeps.clusters.watch import UNEXPLAINED, LaunchStatus, sight
+from qtlbench.sweeps.clusters.watch import UNEXPLAINED, LaunchStatus, statuses_of
 from qtlbench.sweeps.launch import Launch, State, launches
 from qtlbench.sweeps.sweep import failure_lines
 from qtlbench.sweeps.tune.ray_setup import LOOPBACK
@@ -18,17 +18,17 @@ _RUNNING_SHOWN = 20
 
 
 def status_lines(study: Study) -> Iterator[str]:
-    sightings = sight(launches(study.out, [study.id]))
-    live = [sighting for sighting in sightings if sighting.is_live]
+    statuses = statuses_of(launches(study.out, [study.id]))
+    live = [status for status in statuses if status.is_live]
     yield from _runs(study, live)
-    for sighting in live:
-        yield from _live_launch(sighting)
-    latest = {sighting.launch.order.stage: sighting for sighting in sightings}
-    for stage, sighting in latest.items():
-        status, reason = sighting.launch.outcome() or (1, UNEXPLAINED)
-        if status and sighting.launch.order.scheduler and sighting not in live:
+    for status in live:
+        yield from _live_launch(status)
+    latest = {status.launch.order.stage: status for status in statuses}
+    for stage, status in latest.items():
+        code, reason = status.launch.outcome() or (1, UNEXPLAINED)
+        if code and status.launch.order.scheduler and status not in live:
             yield f"The last {stage} on the cluster did not finish. {reason}"
-            yield f"  Log: {sighting.launch.log}"
+            yield f"  Log: {status.launch.log}"
 
 
 def _runs(study: Study, live: Sequence[LaunchStatus]) -> Iterator[str]:
@@ -56,8 +56,8 @@ def _runs(study: Study, live: Sequence[LaunchStatus]) -> Iterator[str]:
         yield hint
 
 
-def _live_launch(sighting: LaunchStatus) -> Iterator[str]:
-    launch, state = sighting.launch, sighting.state
+def _live_launch(status: LaunchStatus) -> Iterator[str]:
+    launch, state = status.launch, status.state
     title = f"The {launch.order.title}"
     if state is None:
         yield f"{title} is queued."
@@ -66,7 +66,7 @@ def _live_launch(sighting: LaunchStatus) -> Iterator[str]:
     else:
         place = f"{state.host} (cores: {state.cores}, nodes: {state.nodes})"
         yield f"{title} is running on {place}, with about {roughly(state.seconds_left)} left."
-    for job, count in Counter(sighting.jobs or ()).items():
+    for job, count in Counter(status.jobs or ()).items():
         yield f"  Job {job.id} ({job.name}): {job.state}{f' x {count}' if count > 1 else ''}"
     if state:
         yield from (f"  Training {trial}" for trial in list(state.running)[:_RUNNING_SHOWN])

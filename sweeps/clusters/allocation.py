@@ -1,4 +1,4 @@
-"""Inside a job: what the scheduler granted, and how it announces the end."""
+"""Inside a job: what the scheduler allocated, and how it announces the end."""
 
 import contextlib
 import ipaddress

@@ -10,6 +10,7 @@ import psutil
 
 from qtlbench.sweeps.clusters.allocation import Allocation, heed_warnings
 from qtlbench.sweeps.launch import BEAT_SECONDS, Launch
+from qtlbench.sweeps.tune import ray_internals
 from qtlbench.sweeps.tune.ray_setup import (
     OBJECT_STORE_BYTES,
     end_processes,
@@ -44,20 +45,20 @@ def serve(allocation: Allocation) -> int:
         return 0
     address = allocation.address()
     with scratch_folder() as scratch:
-        environment = os.environ | node_environment(scratch, allocation.launch.token, loopback=False)
+        environment = os.environ | node_environment(scratch, allocation.launch.token)
         environment.pop("RAY_AUTH_TOKEN", None)
         options = {
             "address": head,
-            "node-ip-address": address,
             "num-cpus": allocation.node.cores,
-            "num-gpus": 0,
             "memory": allocation.node.memory,
             "object-store-memory": OBJECT_STORE_BYTES,
             "temp-dir": scratch,
             # Any free ports, since other nodes may share this host.
             **dict.fromkeys(("min-worker-port", "max-worker-port", "dashboard-agent-listen-port"), 0),
         }
-        command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"]
+        if allocation.launch.order.stage != "features":  # only a backbone uses GPUs
+            options["num-gpus"] = 0
+        command = [sys.executable, "-P", "-m", ray_internals.__name__, address, "--block"]
         print(f"Joining the head at {head} from {address}.")
         # In the job's process group, so that a scheduler's kill leaves nothing behind.
         ray = subprocess.Popen([*command, *(f"--{k}={v}" for k, v in options.items())], env=environment)

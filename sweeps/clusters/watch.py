@@ -39,25 +39,25 @@ class LaunchStatus:
         return bool(self.head or self.state)
 
 
-def sight(found: Sequence[Launch]) -> list[LaunchStatus]:
+def statuses_of(found: Sequence[Launch]) -> list[LaunchStatus]:
     """Asks each scheduler once."""
     queues: dict[str | None, list[QueuedJob]] = {None: []}
     for name in {launch.order.scheduler for launch in found if launch.order.scheduler}:
         with contextlib.suppress(SweepError, SweepFailed):
             queues[name] = SCHEDULERS[name].jobs()
-    sightings = []
+    statuses = []
     for launch in found:
         state, queue = launch.state(), queues.get(launch.order.scheduler)
         working = state and state.is_alive and not launch.outcome()
         jobs = None if queue is None else [job for job in queue if job.name.startswith(launch.job_name)]
-        sightings.append(LaunchStatus(launch, state if working else None, jobs))
-    return sightings
+        statuses.append(LaunchStatus(launch, state if working else None, jobs))
+    return statuses
 
 
 def queued(out: Path, studies: Sequence[StudyId], stages: Sequence[str]) -> list[LaunchStatus]:
     """These studies' launches of these stages that a scheduler has yet to finish."""
     found = [launch for launch in launches(out, studies) if launch.order.stage in stages]
-    return [sighting for sighting in sight(found) if sighting.head and sighting.is_live]
+    return [status for status in statuses_of(found) if status.head and status.is_live]
 
 
 def follow(launch: Launch) -> int:
@@ -81,27 +81,27 @@ def follow(launch: Launch) -> int:
 def _goes_on(launch: Launch, beat: int) -> bool:
     if beat % _ASK_EVERY:
         return not launch.outcome()
-    (sighting,) = sight([launch])
-    if sighting.head and sighting.head.state.startswith("E"):
-        raise SweepFailed(f"Job {sighting.head.id} is in error. `qstat -j {sighting.head.id}` says why.")
-    return sighting.is_live
+    (status,) = statuses_of([launch])
+    if status.head and status.head.state.startswith("E"):
+        raise SweepFailed(f"Job {status.head.id} is in error. `qstat -j {status.head.id}` says why.")
+    return status.is_live
 
 
 def cancel(out: Path, studies: Sequence[StudyId]) -> list[str]:
     """End these studies' launches, and say what was ended."""
-    active = [s for s in sight(launches(out, studies)) if s.is_live or s.jobs]
-    for sighting in active:
-        if sighting.is_live and not all(sighting.launch.order.matches(studies)):
-            together = ", ".join(sighting.launch.order.studies)
+    active = [s for s in statuses_of(launches(out, studies)) if s.is_live or s.jobs]
+    for status in active:
+        if status.is_live and not all(status.launch.order.matches(studies)):
+            together = ", ".join(status.launch.order.studies)
             raise SweepError(f"{together} share their jobs, so nothing was cancelled. Name them all.")
-    return [_end(sighting) for sighting in reversed(active)]  # the last first, or it would be released
+    return [_end(status) for status in reversed(active)]  # the last first, or it would be released
 
 
-def _end(sighting: LaunchStatus) -> str:
-    launch, order = sighting.launch, sighting.launch.order
+def _end(status: LaunchStatus) -> str:
+    launch, order = status.launch, status.launch.order
     what = f"the {order.title}"
     if not order.scheduler:
-        if not (sighting.state and (process := sighting.state.process())):
+        if not (status.state and (process := status.state.process())):
             raise SweepFailed(f"Cannot cancel {what} from here: stop it on the machine where it was started.")
         process.terminate()
         return f"Cancelled {what} (process {process.pid})."

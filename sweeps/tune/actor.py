@@ -6,11 +6,9 @@ from typing import Any
 
 from ray import get_runtime_context, tune
 
-# Ray's own way to title a process in `ps` and on the dashboard. It has no public one.
-from ray._raylet import setproctitle  # type: ignore[attr-defined]
-
 from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
 from qtlbench.sweeps.trial import carry_out, prepare_worker
+from qtlbench.sweeps.tune.ray_internals import set_title
 from qtlbench.sweeps.tune.ray_setup import REAL_HOME
 
 
@@ -39,7 +37,7 @@ class Trainer(tune.Trainable):
     def step(self) -> dict[str, Any]:
         assignment: Assignment = self.config["assignment"]
         label = assignment.trial.label
-        setproctitle(f"ray::{label}")
+        set_title(label)
         # The dashboard opens on standard error.
         outcome = carry_out(assignment, lambda line: print(f"{label}: {line}", file=sys.stderr, flush=True))
         return {"done": True, "outcome": outcome, "node": get_runtime_context().get_node_id()}

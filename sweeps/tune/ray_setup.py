@@ -5,10 +5,13 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ import psutil
 from qtlbench.errors import SweepError
 from qtlbench.sweeps.launch import Launch, State
 from qtlbench.sweeps.machine import ONE_THREAD, Node
+from qtlbench.sweeps.tune.ray_internals import MULTI_NODE
 
 LOOPBACK = "127.0.0.1"
 REAL_HOME = "QTL_REAL_HOME"
@@ -32,7 +36,7 @@ _DRIVER = {
 }
 
 
-def node_environment(scratch: Path, token: Path, loopback: bool) -> dict[str, str]:
+def node_environment(scratch: Path, token: Path) -> dict[str, str]:
     """The variables for Ray's processes on a node of ours."""
     # Without this file in its home, Ray asks three cloud metadata services where it runs.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
@@ -41,13 +45,15 @@ def node_environment(scratch: Path, token: Path, loopback: bool) -> dict[str, st
         **_DRIVER,
         **ONE_THREAD,
         "HOME": str(scratch),
+        "TMPDIR": str(scratch),  # the dashboard puts a socket there, whose path must be short
         REAL_HOME: str(Path.home()),
         "XDG_CACHE_HOME": cache,  # numba's and Hugging Face's caches, which would move with HOME
         "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE") or str(Path.home() / ".local"),
         "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:1",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if loopback else "1",
+        MULTI_NODE: "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN_PATH": str(token),
+        "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "0",  # it comes up while the workers load
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
         "RAY_enable_worker_prestart": "0",  # Tune's actors cannot use those processes
         "RAY_prestart_worker_first_driver": "0",
@@ -95,6 +101,12 @@ def _quiet_driver() -> Iterator[None]:
         sys.excepthook = hook
 
 
+def _refuse_if_connected() -> None:
+    """A process has one connection to Ray, and ours would end the user's."""
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():
+        raise SweepError("This process is connected to Ray already. Call ray.shutdown() first.")
+
+
 def _init(**options: Any) -> Any:
     import ray
 
@@ -102,36 +114,55 @@ def _init(**options: Any) -> Any:
     try:
         return ray.init(log_to_driver=False, configure_logging=False, **options)
     finally:
-        signal.signal(signal.SIGTERM, ours)  # Ray puts in a handler that exits without a word
+        if signal.getsignal(signal.SIGTERM) != ours:  # Ray puts in a handler that exits without a word
+            signal.signal(signal.SIGTERM, ours)
+
+
+def _free_port(address: str) -> int:
+    with socket.create_server((address, 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@cache
+def _import_ray() -> None:
+    """Ray reads some of our settings only as it is imported."""
+    if "ray" in sys.modules:
+        raise SweepError(
+            "Ray was imported before qtlbench could keep it private. Start Python again without importing "
+            'it, or pass cluster="none".'
+        )
+    import_module("ray")
 
 
 @contextlib.contextmanager
-def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBACK) -> Iterator[None]:
+def own_cluster(launch: Launch, state: State, node: Node, address: str, gpus: bool) -> Iterator[None]:
     """Start a Ray head whose processes die with this one. Others can join unless it is on loopback."""
+    _refuse_if_connected()
     with (
         scratch_folder() as scratch,
-        _environment(node_environment(scratch, launch.token, address == LOOPBACK)),
+        _environment(node_environment(scratch, launch.token)),
         contextlib.ExitStack() as last,
         _quiet_driver(),
     ):
         os.environ.pop("RAY_AUTH_TOKEN", None)  # it would take precedence over our file
+        _import_ray()
         import ray
 
-        state.scratch = str(scratch)
+        state.scratch, port = str(scratch), _free_port(address)
         others = psutil.Process().children(recursive=True)
         try:
-            context = _init(
+            _init(
                 address="local",
                 num_cpus=node.cores,
-                num_gpus=0,
+                num_gpus=None if gpus else 0,  # None: all that this process may see
                 object_store_memory=OBJECT_STORE_BYTES,
-                include_dashboard=True,
                 dashboard_host=address,
+                dashboard_port=port,
                 _memory=node.memory,
                 _node_ip_address=address,
                 _temp_dir=str(scratch),
             )
-            state.address, state.dashboard = ray.get_runtime_context().gcs_address, context.dashboard_url
+            state.address, state.dashboard = ray.get_runtime_context().gcs_address, f"{address}:{port}"
             yield
         finally:
             # Listed before Ray's shutdown, which orphans some of them for several seconds.
@@ -141,6 +172,7 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str = LOOPBAC
 @contextlib.contextmanager
 def joined_cluster(state: State, address: str) -> Iterator[None]:
     """Join a running Ray cluster, with the user's own settings for it."""
+    _refuse_if_connected()
     with _environment(_DRIVER), _quiet_driver():
         import ray
 
