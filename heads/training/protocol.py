@@ -17,7 +17,7 @@ TRAINING_VERSION = 1
 
 CURVES = ("train_loss", "train_accuracy", "validation_loss", "validation_accuracy")
 UNEVEN = 9  # classes are far from even when the commonest has this many times the rows of the rarest
-DEFAULT_PROTOCOL: Literal["fair", "thesis"] = "thesis"
+DEFAULT_PROTOCOL: Literal["fair", "thesis"] = "fair"
 
 Optimizer = Literal["adamw", "adam", "fadam"]
 Keep = Literal["best", "loss", "last"]
@@ -52,10 +52,11 @@ class TuneSettings(BaseModel):
     ] = ()
 
     def edge(self, choices: Sequence[Mapping[str, float]]) -> str | None:
-        """The end of a list that most of these choices fell on. Of two values, each is an end."""
+        """The end of a list that most of these choices fell on. Nothing lies beyond 0, and of two
+        values each is an end, so neither counts."""
         for name, values in self:
             for end, place in (("lowest", 0), ("highest", -1)) if len(values) > 2 else ():
-                if 2 * sum(choice[name] == values[place] for choice in choices) > len(choices):
+                if values[place] and 2 * sum(choice[name] == values[place] for choice in choices) > len(choices):
                     return f"{end} {name}"
         return None
 
@@ -76,7 +77,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
         "batch_size": 32,
         "decay": 1.0,
         "keep": "loss",
-        "tune": {"learning_rate": (0.002, 0.01, 0.05), "weight_decay": (0.01, 1.0)},
+        "tune": {"learning_rate": (0.003, 0.015, 0.075), "weight_decay": (0.0, 0.1, 1.0)},
     },
 }
 
