@@ -1,7 +1,6 @@
 """Heads as torch modules, and the forward pass that they share with training."""
 
 import math
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,14 @@ import torch
 from torch import nn
 
 from qtlbench.errors import HeadError
-from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec, InputLayer
+from qtlbench.heads.catalogue import (
+    DEFAULT_DEPTH,
+    DEFAULT_INIT_SCALE,
+    HeadSpec,
+    InputLayer,
+    checked_spec,
+    whole,
+)
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.costs import choose_simulator, require_memory
 from qtlbench.heads.predictors import Predictor
@@ -152,18 +158,11 @@ def build_head(
         raise HeadError(
             f'name is that of a head, such as "ry". For a {type(name).__name__}, use QuantumLayer.'
         )
-    try:
-        whole = [operator.index(size) for size in (qubits, depth, features, classes)]
-        numbers = float(init_scale), float(noise)
-    except (TypeError, ValueError) as error:
-        raise HeadError(
-            f"The sizes must be whole numbers, and init_scale and noise numbers: {error}"
-        ) from error
-    spec = HeadSpec(name, whole[0], whole[1], numbers[0], simulator, None, input_layer, numbers[1])
+    spec = checked_spec(name, qubits, depth, init_scale, simulator, None, input_layer, noise)
     if spec.is_baseline or spec.components:
         what = name if spec.is_baseline else 'input_layer="pca"'
         raise HeadError(f"{what} exists only once it is fitted to data. Use HeadClassifier.")
-    return Head(spec, *whole[2:])
+    return Head(spec, whole("features", features), whole("classes", classes))
 
 
 def seeded_head(spec: HeadSpec, features: int, classes: int, seed: int) -> Head:

@@ -56,7 +56,9 @@ class TuneSettings(BaseModel):
         values each is an end, so neither counts."""
         for name, values in self:
             for end, place in (("lowest", 0), ("highest", -1)) if len(values) > 2 else ():
-                if values[place] and 2 * sum(choice[name] == values[place] for choice in choices) > len(choices):
+                if values[place] and 2 * sum(choice[name] == values[place] for choice in choices) > len(
+                    choices
+                ):
                     return f"{end} {name}"
         return None
 
