@@ -1,12 +1,11 @@
 """How often a whole study, with real training, answers yes: where it should not, and where it should.
 
-python benchmarks/calibration.py [shuffled] [linear] [planted] [units] [--studies 40]
+python benchmarks/calibration.py [shuffled] [linear] [planted] [units] [--studies 40] [--out DIR]
 """
 
 import argparse
 import contextlib
 import io
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -43,43 +42,41 @@ def shuffled(seed: int) -> Task:
     return vectors, np.random.default_rng([seed, 1]).permutation(labels)
 
 
-def report_on(task: Task, sections: dict[str, Any], settings: list[str]) -> Report:
-    with tempfile.TemporaryDirectory() as name, contextlib.redirect_stderr(io.StringIO()):
-        folder = Path(name)
-        pl.DataFrame({"features": task[0].astype(np.float32), "label": task[1]}).write_parquet(
-            folder / "task.parquet"
-        )
-        data = sections.get("data", {}) | {"source": "task.parquet", "label": "label"}
-        options = StudyOptions(out=folder, settings=settings)
-        study = make_study(sections | {"data": data, "backbone": {"model": "none"}}, "task", options, folder)
+def report_on(task: Task, sections: dict[str, Any], folder: Path) -> Report:
+    """In this one process. Runs that are already in the folder are not trained again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    table = pl.DataFrame({"features": task[0].astype(np.float32), "label": task[1]})
+    table.write_parquet(folder / "task.parquet")
+    data = sections.get("data", {}) | {"source": "task.parquet", "label": "label"}
+    sections = sections | {"data": data, "backbone": {"model": "none"}}
+    study = make_study(sections, "task", StudyOptions(out=folder), folder)
+    with contextlib.redirect_stderr(io.StringIO()):
         make_features(study)
-        (sweep,) = study.sweeps()
-        dataset = data_of(sweep.features)
-        for trial in plan_trials(sweep.runs, sweep.problem):
-            results = train(trial.cell.spec, trial.cell.settings, dataset, [run.seed for run in trial.runs])
-            for run, result in zip(trial.runs, results, strict=True):
-                if isinstance(result, TrainedRun):
-                    sweep.store.write(run, result)
-        report = Report(report_input(study), study.report)
-        assert report.answer  # computed while the runs are still there
-        return report
+    (sweep,) = study.sweeps()
+    dataset = data_of(sweep.features)
+    for trial in plan_trials(sweep.survey().missing, sweep.problem):
+        results = train(trial.cell.spec, trial.cell.settings, dataset, [run.seed for run in trial.runs])
+        for run, result in zip(trial.runs, results, strict=True):
+            if isinstance(result, TrainedRun):
+                sweep.store.write(run, result)
+    return Report(report_input(study), study.report)
 
 
-def answers(make: Callable[[int], Task], sections: dict[str, Any], studies: int, settings: list[str]) -> None:
+def answers(make: Callable[[int], Task], sections: dict[str, Any], studies: int, out: Path) -> None:
     counts: Counter[str] = Counter()
     for seed in range(studies):
-        counts[report_on(make(seed), sections, settings).answer] += 1
+        counts[report_on(make(seed), sections, out / f"{make.__name__}-{seed}").answer] += 1
         print(f"{make.__name__}, {seed + 1} studies: {dict(counts)}", flush=True)
 
 
-def units(settings: list[str]) -> None:
+def units(out: Path) -> None:
     pixels, labels = load_digits(return_X_y=True)
     powers = 10.0 ** np.random.default_rng(0).integers(-4, 5, pixels.shape[1])
     sections = {
         "grid": {"heads": ["linear", "classical", "encoding-only", "ry", "amplitude-undressed"], "qubits": 6}
     }
     for name, scale in {"0-1": 1 / 16, "0-255": 255 / 16, "powers of ten": powers}.items():
-        report = report_on((pixels * scale, labels), sections, settings)
+        report = report_on((pixels * scale, labels), sections, out / f"digits {name}")
         means = report.runs.group_by("head", maintain_order=True).agg(100 * pl.col("test_accuracy").mean())
         print(
             f"digits as {name}: {report.answer}",
@@ -93,13 +90,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", default=["shuffled", "linear", "planted", "units"])
     parser.add_argument("--studies", type=int, default=40)
-    parser.add_argument("--set", action="append", default=[], metavar="SECTION.KEY=VALUE")
+    parser.add_argument("--out", type=Path, default=Path("data/calibration"))
     asked = parser.parse_args()
     for make, sections in ((shuffled, SMALL), (linear, SMALL), (planted, read_toml(presets()["planted"]))):
         if make.__name__ in asked.checks:
-            answers(make, sections, asked.studies, asked.set)
+            answers(make, sections, asked.studies, asked.out.absolute())
     if "units" in asked.checks:
-        units(asked.set)
+        units(asked.out.absolute())
 
 
 if __name__ == "__main__":

@@ -6,21 +6,29 @@ import pytest
 import tomlkit
 from manual import blocks, page, shell
 
-from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study, presets
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.clusters.profile import Profile, cluster_named
 
+MINE = """
+import pennylane as qml
+
+def circuit(inputs, angles):
+    for wire, turn in enumerate(angles[0]):
+        qml.Rot(inputs[wire], inputs[wire + len(angles[0])], turn[0], wire)
+"""
+
 
 def test_the_study_files_load(tmp_path):
     whole, *sections = blocks("study-file.md", "toml")
-    (tmp_path / "my.py").write_text("def circuit(inputs, angles): ...")
+    (tmp_path / "my.py").write_text(MINE)
     sizes = []
     for section in ["", *sections]:
         (tmp_path / "study.toml").write_text(tomlkit.dumps(tomllib.loads(whole) | tomllib.loads(section)))
         sizes.append(len(load_study(str(tmp_path / "study.toml"), StudyOptions()).cells))
-    assert sizes == [2 * (1 + 3 * 4), 2 * (3 * 19 + 12 * 2), 2 * (1 + 3 * 4)]
+    first = 4 * 4 + 4  # two heads and two controls at four widths, and the baselines
+    assert sizes == [first, 3 * (3 * 2 + 4), 2 * 3 + 1 + 4, 4 * 19 - 1 + 3 * 11 * 2 + 4, first, first]
 
 
 def test_the_cluster_file_loads(tmp_path):
@@ -31,7 +39,7 @@ def test_the_cluster_file_loads(tmp_path):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("study-file.md", [*GridBlock.model_fields, *TrainingSettings.model_fields, *presets()]),
+        ("study-file.md", [*GridBlock.model_fields, *presets()]),
         ("clusters.md", list(Profile.model_fields)),
     ],
 )

@@ -26,7 +26,7 @@ def cells(preset, **options):
     return {(run.cell.spec.head, run.cell.spec.qubits) for run in runs(preset, **options)}
 
 
-@pytest.mark.parametrize("preset", sorted(presets().keys() - {"demo"}))
+@pytest.mark.parametrize("preset", presets())
 def test_every_preset_has_linear_with_six_seeds(preset):
     assert {run.seed for run in runs(preset) if run.cell.spec.head == "linear"} == set(range(6))
 
