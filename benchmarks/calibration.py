@@ -50,7 +50,7 @@ def report_on(task: Task, sections: dict[str, Any], folder: Path) -> Report:
     data = sections.get("data", {}) | {"source": "task.parquet", "label": "label"}
     sections = sections | {"data": data, "backbone": {"model": "none"}}
     study = make_study(sections, "task", StudyOptions(out=folder), folder)
-    with contextlib.redirect_stderr(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()):
         make_features(study)
     (sweep,) = study.sweeps()
     dataset = data_of(sweep.features)

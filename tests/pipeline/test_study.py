@@ -8,6 +8,7 @@ from studies import SMALL, VECTORS
 from qtlbench.errors import InputError
 from qtlbench.heads.training.protocol import Problem
 from qtlbench.pipeline.options import StudyOptions
+from qtlbench.pipeline.stages import check_fits
 from qtlbench.pipeline.study import load_studies, load_study, presets
 from qtlbench.sweeps.grid import possible_runs
 
@@ -157,13 +158,35 @@ def test_a_mistaken_option_is_refused(names, options, message):
         load_studies(names, StudyOptions(**options))
 
 
-def test_editing_a_circuit_invalidates_its_runs_and_no_others(tmp_path):
-    text = VECTORS + '[circuits.mine]\nfile = "my.py"\nweights = { angles = ["depth", "qubits", 3] }'
+def test_a_run_belongs_to_what_its_circuit_does(tmp_path):
+    text = VECTORS + '[circuits.iqp]\nfile = "my.py"\nweights = { angles = ["qubits"] }\n[grid]\nqubits = 2'
+    circuit = b"from gates import turn\ndef circuit(inputs, angles):\n    turn(inputs[0] + angles[0], 0)\n"
 
-    def keys(source):
+    def keys(source, gate):
         (tmp_path / "my.py").write_bytes(source)
+        (tmp_path / "gates.py").write_text(f"from pennylane import {gate} as turn")
         return {cell.key("features", 0): cell.spec.head for cell in load(tmp_path, text).cells}
 
-    first = keys(b"def circuit(inputs, angles):\n    pass\n")
-    assert keys(b"\xef\xbb\xbfdef circuit(inputs, angles):\r\n    pass\r\n") == first
-    assert {head for _, head in keys(b"def circuit(inputs, angles): ...").items() ^ first.items()} == {"mine"}
+    first = keys(circuit, "RY")
+    assert keys(b"\xef\xbb\xbf# a remark\r\n" + circuit.replace(b"\n", b"\r\n"), "RY") == first
+    assert {head for _, head in keys(circuit, "RX").items() ^ first.items()} == {"iqp", "iqp-twin"}
+
+
+def test_heads_keeps_controls_and_baselines():
+    baselines = {"logistic", "svm", "trees", "mlp"}
+    assert {head for head, _ in cells("demo", heads="ry")} == {"ry", "ry-twin", "ry-separable", *baselines}
+    assert {head for head, _ in cells("demo", heads="classical")} == {"classical", *baselines}
+    assert ("amplitude-undressed-twin", 10) in cells("mrpc-bert", heads="amplitude-undressed-twin")
+
+
+def test_a_given_rate_is_not_tuned_and_tune_replaces_the_candidates(tmp_path):
+    text = VECTORS + '[grid]\nheads = "linear"\nbaselines = []\n[tune]\nweight_decay = "0.1, 1e-3"\n'
+    (tuned,) = load(tmp_path, text).cells
+    assert tuned.settings.tune.weight_decay == (0.001, 0.1) and len(tuned.settings.tune.learning_rate) > 1
+    given = load(tmp_path, text + "[training]\nlearning_rate = [0.1, 0.2]").cells
+    assert [{rate for rate, _ in cell.settings.candidates} for cell in given] == [{0.1}, {0.2}]
+
+
+def test_a_circuit_that_no_simulator_holds_is_refused_before_the_features(tmp_path):
+    with pytest.raises(InputError, match=r"memory|would need"):
+        check_fits(load(tmp_path, VECTORS + '[grid]\nheads = "amplitude"\nqubits = 60'), 2**40)
