@@ -46,13 +46,6 @@ class Study:
     def id(self) -> StudyId:
         return StudyId(self.origin, self.options.name)
 
-    @property
-    def backbone(self) -> BackboneSettings:
-        return self.backbones[0]
-
-    def sweep(self) -> Sweep:
-        return self.sweeps()[0]
-
     def sweeps(self) -> list[Sweep]:
         """For each backbone: its features, runs and store. Raises FeaturesMissing before `qtl features`."""
         made = self.features or [find_features(self.data, backbone, self.out) for backbone in self.backbones]
@@ -71,9 +64,6 @@ class Study:
                 features = prepare(self.data, backbone, self.out, self.options.sources).features
             sweeps.append(self._sweep_on(replace(features, dimension=features.dimension or _USUAL_DIMENSION)))
         return sweeps
-
-    def foreseen_sweep(self, features: FeatureSet | None = None) -> Sweep:
-        return self.foreseen_sweeps([features] if features else [])[0]
 
     def _sweep_on(self, features: FeatureSet) -> Sweep:
         name = f"{self.name} ({features.backbone.name})" if len(self.backbones) > 1 else self.name

@@ -82,7 +82,7 @@ def test_a_study_that_fails_does_not_stop_the_others(tmp_path):
     done = qtl("features", "lost.toml", "study.toml", cwd=tmp_path)
     assert done.returncode == 2
     assert "lost.parquet" in done.stderr
-    assert project.study().sweep().features.dimension == 8
+    assert project.sweep().features.dimension == 8
 
 
 def test_a_mistake_in_a_circuit_is_reported_once_before_ray_starts(tmp_path):
@@ -108,4 +108,4 @@ def test_make_passes_awkward_paths_and_gives_the_first_stages_failure(tmp_path):
     make += [f"VENV={sys.prefix}", f"STUDY={folder / project.file}", f"OUT={project.out}"]
     done = subprocess.run([*make, "report", "features"], capture_output=True, text=True)
     assert done.returncode != 0
-    assert project.study().sweep().features.dimension == 8
+    assert project.sweep().features.dimension == 8

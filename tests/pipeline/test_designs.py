@@ -5,7 +5,7 @@ import io
 import numpy as np
 import polars as pl
 import pytest
-from studies import Project
+from studies import SMALL, Project
 
 from qtlbench.pipeline import load_head
 from qtlbench.pipeline.report_input import report_input
@@ -120,3 +120,37 @@ def test_predict_on_the_test_rows_gives_the_stored_out_of_fold_probabilities(cli
     found = pl.read_csv(io.StringIO(clinic.call("predict", *options)))
     stored = clinic.runs().filter(head="ry", seed=0, noise=0, train_size=20)["test_probabilities"].item()
     np.testing.assert_allclose(found.select("p(0)", "p(1)").to_numpy().ravel(), stored, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_several_backbones_share_one_split_and_one_report(tmp_path):
+    from transformers import AutoTokenizer, BertConfig, BertModel
+
+    tokenizer = AutoTokenizer.from_pretrained("google/bert_uncased_L-2_H-128_A-2")
+    for name, width in (("narrow", 8), ("wide", 16)):
+        sizes = {
+            "hidden_size": width,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 1,
+            "intermediate_size": 8,
+        }
+        BertModel(BertConfig(**sizes)).save_pretrained(tmp_path / name)
+        tokenizer.save_pretrained(tmp_path / name)
+    rows = [f"film {row} was {['dull', 'fine'][row % 2]},{row % 2}\n" for row in range(60)]
+    (tmp_path / "films.csv").write_text("text,label\n" + "".join(rows))
+    data = '[data]\nsource = "films.csv"\ntext = "text"\nlabel = "label"\n'
+    (tmp_path / "study.toml").write_text(
+        data + '[backbone]\nmodel = ["./narrow", "./wide"]\n' + SMALL.replace("2-4", "2")
+    )
+    project = Project(tmp_path).trained()
+
+    first, second = (sweep.features for sweep in project.study().sweeps())
+    assert first.ids("test") == second.ids("test")
+    given = report_input(project.study())
+    assert {name: backbone.features for name, backbone in given.backbones.items()} == {
+        "narrow": 8,
+        "wide": 16,
+    }
+    assert given.runs["backbone"].to_list() == ["narrow"] * 4 + ["wide"] * 4
+    assert load_head(tmp_path / "study.toml", backbone="wide", out=project.out).features == 16
+    assert "study (wide): 4 of 4 runs done" in project.call("status")

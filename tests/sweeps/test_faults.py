@@ -157,7 +157,7 @@ def test_five_thousand_runs_take_flat_memory(tmp_path):
     sweep = project.start("sweep")
 
     def memory_at(stored):
-        results = project.study().sweep().store.folder
+        results = project.sweep().store.folder
         wait_for(lambda: results.is_dir() and len(list(results.iterdir())) > stored, f"{stored} runs", 900, 1)
         parent = psutil.Process(sweep.pid)
         return sum(process.memory_info().rss for process in [parent, *parent.children(recursive=True)])
