@@ -13,8 +13,9 @@ from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.heads.training.protocol import CURVES, merit
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.other_runs import other_runs
-from qtlbench.pipeline.overrides import head_names
+from qtlbench.pipeline.overrides import head_names, read_overrides
 from qtlbench.pipeline.study import Study, load_study
+from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.evaluations import out_of_fold
 from qtlbench.sweeps.grid import Run
 
@@ -56,9 +57,13 @@ def find_trained(
     seeds = options.seeds if seed is None else f"{seed}-{seed}"  # a lone number would be a count
     study = load_study(typed, replace(options, heads=head or options.heads, seeds=seeds))
     heads = head_names(study.options.heads) if study.options.heads else ()
+    noise = read_overrides(options).get(("grid", "noise"))  # the grid has level 0 even if this has not
+    levels = () if noise is None else GridBlock.model_validate({"noise": noise}).values("noise")
 
     def matches(run: Run) -> bool:
         spec = run.cell.spec
+        if levels and spec.is_quantum and spec.noise not in levels:
+            return False
         if heads:
             return spec.head in heads
         # `linear` and the baselines have no width, and a control is not the circuit that is meant.

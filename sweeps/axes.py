@@ -91,3 +91,6 @@ class GridBlock(_GridAxes):
     controls: Annotated[tuple[str, ...], BeforeValidator(words)] | None = None  # None: the protocol's
     baselines: Annotated[tuple[str, ...], BeforeValidator(words)] | None = None
     simulator: str = "auto"  # no axis: exact simulators are the same experiment
+
+    def values(self, axis: str) -> tuple[Any, ...]:
+        return getattr(self, axis)

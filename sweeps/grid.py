@@ -115,7 +115,7 @@ def expand(
 
 
 def _lists(block: GridBlock) -> dict[str, tuple[Any, ...]]:
-    lists = {axis.name: getattr(block, axis.name) for axis in GRID_AXES}
+    lists = {axis.name: block.values(axis.name) for axis in GRID_AXES}
     # Every level of noise is also shown with the head that was trained without it.
     return lists | {"noise": tuple(dict.fromkeys([0.0, *lists["noise"]]))}
 

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from qtlbench.console import stdout
 from qtlbench.errors import FeaturesMissing
-from qtlbench.heads.catalogue import BASELINES, DERIVED, HEADS
+from qtlbench.heads.catalogue import BASELINES, DERIVED, HEADS, split_name
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.pipeline.study import Study, presets
 from qtlbench.sweeps import machine
@@ -57,9 +57,12 @@ def print_plan(study: Study, workers: int | None) -> None:
     by_head: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
         by_head[trial.cell.spec.head].append(trial)
+    named = list(dict.fromkeys(run.cell.spec.head for run in runs))
+    bases = [split_name(head)[0] for head in named]
+    heads = sorted(named, key=lambda head: bases.index(split_name(head)[0]))  # each control under its circuit
     _print_table(
-        ["head", "qubits", "simulator", "runs", "core time", "longest", "memory"],
-        [_plan_row(by_head[head]) for head in dict.fromkeys(run.cell.spec.head for run in runs)],
+        ["head", "qubits", "simulator", "runs", "core time", "memory"],
+        [_plan_row(by_head[head]) for head in heads],
     )
     total, largest = sum(trial.seconds for trial in trials), max(trials, key=lambda trial: trial.memory)
     hours = f"{total / 3600:,.1f}" if total > 3600 else f"{total / 3600:.3f}"
@@ -92,6 +95,5 @@ def _plan_row(trials: list[Trial]) -> list[str]:
         ", ".join(sorted({choose_simulator(spec) for spec in specs})),
         f"{sum(len(trial.runs) for trial in trials):,}",
         roughly(sum(trial.seconds for trial in trials)),
-        roughly(trials[0].seconds),
         f"{max(trial.memory for trial in trials) / GIB:,.1f} GiB",
     ]

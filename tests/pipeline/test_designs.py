@@ -116,9 +116,9 @@ def test_predict_takes_raw_rows_in_any_order_of_columns(clinic, tmp_path, head):
 
 
 def test_predict_on_the_test_rows_gives_the_stored_out_of_fold_probabilities(clinic):
-    options = ["--head", "ry", "--seed", 0, "--set", "grid.noise=0", "--set", "grid.train_size=20"]
+    options = ["--head", "ry", "--seed", 0, "--set", "grid.noise=0.1", "--set", "grid.train_size=20"]
     found = pl.read_csv(io.StringIO(clinic.call("predict", *options)))
-    stored = clinic.runs().filter(head="ry", seed=0, noise=0, train_size=20)["test_probabilities"].item()
+    stored = clinic.runs().filter(head="ry", seed=0, noise=0.1, train_size=20)["test_probabilities"].item()
     np.testing.assert_allclose(found.select("p(0)", "p(1)").to_numpy().ravel(), stored, atol=1e-5)
 
 
