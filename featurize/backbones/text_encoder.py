@@ -111,6 +111,8 @@ class TextEncoder:
     def _forward(self, contents: Sequence[Texts], tokens: Tokens) -> torch.Tensor:
         lengths = np.array([len(ids) for ids in tokens["input_ids"]])
         real = np.arange(self.max_length if self.pads_in_full else lengths.max()) < lengths[:, None]
+        if self.pads_in_full and self.tokenizer.padding_side == "left":
+            real = real[:, ::-1].copy()
         mask = torch.from_numpy(real).long().to(self.device)
         unmasked = self.pads_in_full and "attention_mask" not in self.tokenizer.model_input_names
         inputs: dict[str, Any] = {} if unmasked else {"attention_mask": mask}

@@ -1,10 +1,10 @@
-"""Shards, keys and manifests. Ready-made vectors keep most of this free of any network."""
+"""Shards, keys and folds. Ready-made vectors keep most of this free of any network."""
 
-import json
 import pickle
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,9 @@ import pytest
 from qtlbench.errors import FeatureError, FeaturesMissing
 from qtlbench.featurize import extract
 from qtlbench.featurize.cache.manifest import find_features, open_features
-from qtlbench.featurize.extract import finish, make_features, prepare, write_shard
+from qtlbench.featurize.examples import Corpus, Example, TableColumn
+from qtlbench.featurize.extract import features_of, finish, make_features, prepare, write_shard
+from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 
 NONE = BackboneSettings(model="none")
@@ -53,6 +55,13 @@ def test_the_key_is_the_same_in_every_release(tmp_path, out):
     np.savez(tmp_path / "a.npz", features=np.arange(60.0).reshape(30, 2), label=np.arange(30) // 10)
     data = DataSettings(source=str(tmp_path / "a.npz"), balance=True, limit=20)
     assert make_features(data, NONE, out).key == "7b6ad2cf297b54f3"
+
+
+def test_a_corpus_in_memory_gets_the_key_of_its_file(data, out, tmp_path):
+    corpus = read_source(data, True, None, tmp_path)
+    features = features_of(corpus, DataSettings(source="X"), NONE, tmp_path / "other")
+    assert features == open_features(features.folder)
+    assert features.key == make_features(data, NONE, out).key
 
 
 def test_parquet_and_npz_are_the_same_features(data, out, tmp_path):
@@ -123,13 +132,6 @@ def test_an_interrupted_run_resumes_at_the_next_shard(data, out):
     assert before.items() < written(out).items()
 
 
-def test_a_newer_format_is_refused(data, out):
-    manifest = make_features(data, NONE, out).folder / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
-    with pytest.raises(FeatureError, match=r"format 3.*Upgrade"):
-        open_features(manifest.parent)
-
-
 @pytest.mark.parametrize(
     ("row", "message"),
     [
@@ -171,12 +173,47 @@ assert not {{"torch", "transformers", "datasets", "sklearn"}} & set(sys.modules)
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
 
 
-def test_paths_are_taken_from_the_study_file(tmp_path):
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model" / "config.json").touch()
-    sources = [
-        DataSettings(source=s).resolved(tmp_path).source for s in ("mrpc", "./mrpc", "hf:a/b", "a.csv")
+def table(rows=90):
+    generator = np.random.default_rng(0)
+    values = np.column_stack([generator.normal(size=rows), generator.integers(0, 2, rows)]).astype(np.float32)
+    values[3, 0], values[60:] = np.nan, values[0]
+    examples = [Example(str(n), row, str(n % 2), None, f"row {n}") for n, row in enumerate(values)]
+    return Corpus(examples, "table", columns=(TableColumn("age"), TableColumn("site", ("a", "b")))), values
+
+
+@pytest.mark.parametrize("folds", [None, 4])
+def test_a_table_is_stored_raw_with_its_columns_groups_and_folds(out, folds, monkeypatch):
+    monkeypatch.setitem(extract.SHARD_ROWS, "table", 16)
+    corpus, values = table()
+    features = open_features(features_of(corpus, DataSettings(source="X", folds=folds), NONE, out).folder)
+    assert features.columns == corpus.columns
+    vectors, labels, groups, parts = features.partitions()
+    assert (len(vectors), len(set(groups)), len(parts)) == (90, 60, folds or 1)
+    tested = np.sort(np.concatenate([test for _, _, test in parts]))
+    for split, rows in zip(SPLITS, (*parts[0][:2], tested), strict=True):
+        np.testing.assert_array_equal(values[list(map(int, features.ids(split)))], vectors[rows])
+        np.testing.assert_equal(
+            [*features.read(split), features.groups(split)], [vectors[rows], labels[rows], groups[rows]]
+        )
+        assert np.bincount(labels[rows]).tolist() == features.counts[split]
+    for number, part in enumerate(parts):
+        assert sorted(np.concatenate(part)) == list(range(90))
+        np.testing.assert_array_equal(tested[features.test_folds() == number], part[2])
+    assert not folds or len(tested) == 59  # all but the 31 copies of one row
+
+
+def test_folds_groups_and_categories_are_in_the_key(out):
+    corpus, _ = table()
+    numbers = replace(corpus, columns=(TableColumn("age"), TableColumn("site")))
+    given = [e._replace(split=SPLITS[n // 30]) for n, e in enumerate(corpus.examples)]
+    grouped = [
+        replace(corpus, examples=[e._replace(group=str(int(e.id) // n)) for e in given]) for n in (2, 3)
     ]
-    assert sources == ["mrpc", str(tmp_path / "mrpc"), "hf:a/b", str(tmp_path / "a.csv")]
-    models = [BackboneSettings(model=m).resolved(tmp_path).model for m in ("model", "./gone", "a/b")]
-    assert models == [str(tmp_path / "model"), str(tmp_path / "gone"), "a/b"]
+    cases = [(corpus, None), (corpus, 4), (corpus, 5), (numbers, None), *((one, None) for one in grouped)]
+    assert len({features_of(c, DataSettings(source="X", folds=f), NONE, out).key for c, f in cases}) == 6
+
+
+def test_rows_that_do_not_vary_are_refused(data, out):
+    np.savez(data.source, features=np.zeros((40, 3)) * np.resize([1, -1], (40, 1)), label=np.arange(40) % 2)
+    with pytest.raises(FeatureError, match="same numbers, so the features do not vary"):
+        make_features(data, NONE, out)

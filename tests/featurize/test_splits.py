@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qtlbench.errors import FeatureError
+from qtlbench.featurize.cache.layout import TEST
 from qtlbench.featurize.examples import Corpus, Example
-from qtlbench.featurize.settings import DataSettings
+from qtlbench.featurize.settings import SPLITS, SplitSettings
 from qtlbench.featurize.splits import split_corpus
 
 
@@ -14,7 +16,7 @@ def partition(rows, published=False, **data):
         Example(str(n), (text,), label, split[0] if split else None, f"row {n}")
         for n, (text, label, *split) in enumerate(rows)
     ]
-    return split_corpus(Corpus(examples, "text", published=published), DataSettings(source="x", **data))
+    return split_corpus(Corpus(examples, "text", published=published), SplitSettings(**data))
 
 
 def texts(result):
@@ -117,3 +119,111 @@ def test_order_of_classes():
 def test_unusable_data_is_refused(rows, options, message):
     with pytest.raises(FeatureError, match=message):
         partition(rows, **options)
+
+
+def test_a_test_split_of_placeholders_is_refused():
+    rows = [(text, "a" if split == "test" else label, split) for text, label, split in GIVEN]
+    for folds in (None, 3):
+        with pytest.raises(FeatureError, match=r"test split .* holds only one class, 'a'"):
+            partition(rows, folds=folds)
+
+
+@pytest.mark.parametrize(
+    "test", [[("x", "a")], [("x", "a"), ("y", "b"), ("z", "b")], [("x", "a"), ("y", "b")] * 50]
+)
+def test_a_test_split_too_small_to_score_is_refused(test):
+    with pytest.raises(FeatureError, match=r"test split has .* too few to score"):
+        partition(block("a", 9, "train") + block("b", 9, "train") + [(*row, "test") for row in test])
+
+
+def sizes(result):
+    return [sum(result.counts(split)) for split in SPLITS]
+
+
+def test_copies_too_many_for_a_split_stay_in_training():
+    result = partition(block("a", 50) + block("b", 50) + [("this", "a"), ("that", "b")] * 450)
+    assert sizes(result) == pytest.approx([965, 15, 20], abs=1)
+    assert "the 450 copies of row 100, the 450 copies of row 101" in result.notes[-1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("size", [10, 30, 45, 90])
+def test_splits_have_their_size_under_heavy_copying(size, seed):
+    copies = [(f"copy {n}", "ab"[n % 2]) for n in range(900 // size)] * size
+    assert sizes(partition(block("a", 50) + block("b", 50) + copies, seed=seed)) == pytest.approx(
+        [650, 150, 200], rel=0.26
+    )
+
+
+def visits(patients):
+    """Each patient is the labels of their visits. Every third visit has the same text."""
+    rows = [(f"patient {number}", label) for number, labels in enumerate(patients) for label in labels]
+    return [
+        Example(str(n), (str(n % 3 and n),), label, None, f"row {n}", group)
+        for n, (group, label) in enumerate(rows)
+    ]
+
+
+def roles_by_id(result):
+    roles = result.layout().roles.T.tolist()
+    return {row.example.id: role for row, role in zip(result.every_row(), roles, strict=True)}
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(
+    st.lists(st.text("ab", min_size=1, max_size=12), max_size=30),
+    st.sampled_from([None, 2, 5]),
+    st.integers(0, 9),
+)
+def test_a_group_is_never_parted_and_no_row_is_tested_twice(patients, folds, seed):
+    examples, design = visits(["ab"] * 10 + patients), SplitSettings(folds=folds, seed=seed)
+    result = split_corpus(Corpus(examples, "text"), design)
+    layout, labels = result.layout(), np.array([row.label for row in result.every_row()])
+    assert (len(labels), len(set(layout.groups))) == (len(examples), 10 + len(patients))
+    for roles in layout.roles:
+        assert len(set(zip(layout.groups, roles, strict=True))) == 10 + len(patients)
+        assert len(set(zip(labels, roles, strict=True))) == 6
+    tested = (layout.roles == TEST).sum(axis=0)
+    assert tested.max() == 1
+    if folds:
+        assert (np.bincount(layout.groups)[layout.groups][tested == 0] > len(labels) / folds).all()
+    assert roles_by_id(result) == roles_by_id(split_corpus(Corpus(examples[::-1], "text"), design))
+
+
+def test_groups_are_stratified_and_follow_the_seed():
+    generator = np.random.default_rng(0)
+    patients = [generator.choice(["a", "b"], size, p=[0.9, 0.1]) for size in generator.integers(1, 9, 300)]
+    first, second = (
+        split_corpus(Corpus(visits(patients), "text"), SplitSettings(seed=seed)) for seed in (0, 1)
+    )
+    counts = np.array([first.counts(split) for split in SPLITS])
+    np.testing.assert_allclose(counts, np.outer([0.65, 0.15, 0.2], counts.sum(axis=0)), atol=3)
+    assert len(set(texts(first)["test"]) & set(texts(second)["test"])) < 0.4 * counts[2].sum()
+
+
+def test_a_group_in_the_given_test_split_leaves_training():
+    examples = [e._replace(split="test" if int(e.id) < 15 else "train") for e in visits(["abab"] * 12)]
+    result = split_corpus(Corpus(examples, "text"), SplitSettings())
+    assert "Dropped 1 row from train whose group a held-out split has too: row 15." in result.notes
+
+
+def test_folds_are_stratified_and_carve_their_own_validation():
+    result = partition([(*row, "test" if n % 4 else "train") for n, row in enumerate(UNEVEN)], folds=5)
+    labels = np.array([row.label for row in result.every_row()])
+    for roles in result.roles:
+        assert [np.bincount(labels[roles == role]).tolist() for role in range(3)] == [
+            [204, 68],
+            [36, 12],
+            [60, 20],
+        ]
+
+
+def test_limit_and_balance_come_before_the_folds():
+    assert partition(UNEVEN, folds=4, balance=True, limit=120).counts("test") == [60, 60]
+
+
+def test_a_class_too_rare_for_the_folds_is_refused():
+    with pytest.raises(
+        FeatureError, match=r"'c' .* each of 5 folds\. Its 8 rows count as 4 .* lower data\.folds"
+    ):
+        partition(UNEVEN + block("c", 4) * 2, folds=5)
