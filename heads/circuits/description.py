@@ -4,6 +4,7 @@ Every number that a circuit uses is in a *slot*: first an example's inputs, then
 weights, then the result of each formula in turn.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -37,6 +38,11 @@ class Formula(NamedTuple):
     b: int = 0
     c: int = 0
     k: float = 0.0
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        named = set(re.findall(r"\b[abc]\b", OPERATIONS[self.operation]))
+        return (self.a, self.b, self.c)[: len(named)]
 
 
 class Rotation(NamedTuple):

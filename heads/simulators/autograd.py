@@ -22,7 +22,7 @@ Part = tuple[slice, slice]  # of the models and of the batch
 
 
 def run(circuit: Circuit, simulator: str, inputs: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    """(models, batch, inputs) and (models, weights), on the CPU and of one type, to (models, batch, outputs)."""
+    """(models, batch, inputs) and (models, weights), CPU tensors of one type, to (models, batch, outputs)."""
     keep = torch.is_grad_enabled() and (inputs.requires_grad or weights.requires_grad)
     job = prepare(circuit, simulator, inputs.shape[0], inputs.shape[1], keep, torch.get_num_threads())
     return _Run.apply(inputs, weights, job)

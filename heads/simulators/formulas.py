@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qtlbench.heads.circuits.description import OPERATIONS, Circuit, Formula
+from qtlbench.heads.circuits.description import Circuit, Formula
 from qtlbench.heads.simulators.lanes import (
     REGISTER_BYTES,
     Pointer,
@@ -55,11 +55,11 @@ class Formulas:
         needed = set(wanted)
         for slot in reversed(range(given, given + len(circuit.formulas))):
             if slot in needed:
-                needed.update(_operands(circuit.formulas[slot - given]))
+                needed.update(circuit.formulas[slot - given].operands)
         slots = sorted(needed)
         number = {slot: place for place, slot in enumerate(slots, 1)}
         formulas = [circuit.formulas[slot - given] for slot in slots if slot >= given]
-        steps = [(_code(f), *[*(number[slot] for slot in _operands(f)), 0, 0, 0][:3]) for f in formulas]
+        steps = [(_code(f), *[*(number[slot] for slot in f.operands), 0, 0, 0][:3]) for f in formulas]
         self.count = len(wanted)
         self._program = (
             np.array([slot for slot in slots if slot < circuit.inputs], np.uint32),
@@ -77,15 +77,10 @@ class Formulas:
         return table
 
     def gradients(
-        self, inputs: np.ndarray, weights: np.ndarray, bars: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Of the inputs and the weights, from the table of the wanted slots' gradients."""
-        return _backward(*self._program, inputs, weights, bars)
-
-
-def _operands(formula: Formula) -> tuple[int, ...]:
-    words = "".join(c if c.isalnum() else " " for c in OPERATIONS[formula.operation]).split()
-    return formula[1 : 1 + sum(name in words for name in "abc")]
+        self, inputs: np.ndarray, weights: np.ndarray, bars: np.ndarray, of_inputs: np.ndarray
+    ) -> np.ndarray:
+        """From the table of the wanted slots' gradients: adds to the inputs', and gives the weights'."""
+        return _backward(*self._program, inputs, weights, bars, of_inputs)
 
 
 def _affine(formula: Formula) -> tuple[float, float, float] | None:
@@ -275,12 +270,13 @@ def _backward(
     inputs: np.ndarray,
     weights: np.ndarray,
     table: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+    of_inputs: np.ndarray,
+) -> np.ndarray:
     first = 1 + len(read_inputs) + len(read_weights)
     memory = aligned(2, first + len(steps), weights)
     slots, bars = address(memory[0]), address(memory[1])
     rows = inputs.reshape(inputs.shape[0] * inputs.shape[1], inputs.shape[2])
-    of_rows, of_weights = np.zeros(rows.shape, rows.dtype), np.zeros(weights.shape, rows.dtype)
+    of_rows, of_weights = of_inputs.reshape(rows.shape), np.zeros(weights.shape, rows.dtype)
     for group in range(len(table)):
         start = group * lane_count(slots)
         clear(bars, 0, first + len(steps))
@@ -292,4 +288,4 @@ def _backward(
         _scatter(bars, 1, read_inputs, of_rows, start, 1)
         _scatter(bars, 1 + len(read_inputs), read_weights, of_weights, start, inputs.shape[1])
     keep_alive(memory)
-    return of_rows.reshape(inputs.shape), of_weights
+    return of_weights

@@ -67,8 +67,8 @@ class DenseKernel:
                 given = fields, angles, start[group], saved
                 kernel.forward(*given, np.zeros_like(cotangents[group]), first)
                 kernel.backward(*given, cotangents[group], first, pair, bars, of_start[group])
-        gradients = self.angles.gradients(inputs, weights, bars)
-        return self.start.add_gradients(inputs, weights, amplitudes, of_start, gradients)
+        of_inputs, of_weights = self.start.gradients(inputs, weights, amplitudes, of_start)
+        return of_inputs, of_weights + self.angles.gradients(inputs, weights, bars, of_inputs)
 
 
 @lru_cache(maxsize=64)
@@ -109,29 +109,26 @@ class _Start:
         signs = 1 - 2 * (np.bitwise_count(index[:, None] & index) % 2).astype(state.dtype)
         return state, index[:, None] ^ index, signs
 
-    def add_gradients(
-        self,
-        inputs: np.ndarray,
-        weights: np.ndarray,
-        amplitudes: np.ndarray,
-        found: np.ndarray,
-        gradients: tuple[np.ndarray, np.ndarray],
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`found` is the gradient of the start."""
+    def gradients(
+        self, inputs: np.ndarray, weights: np.ndarray, amplitudes: np.ndarray, found: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | int]:
+        """Of the inputs and the weights, from the gradient `found` of the start."""
         if not (size := len(self.slots)):
-            return gradients
+            return np.zeros(inputs.shape, inputs.dtype), 0
         if self.is_density:
             state, partners, signs = self._pure(amplitudes)
             of_products = found.reshape(-1, *signs.shape) @ signs
             both = of_products + np.take_along_axis(of_products, partners[None], axis=2)
             found = (both * state[:, partners]).sum(axis=1)[:, :size] / _norms(amplitudes)
+        if self.slots == range(inputs.shape[2]):
+            return found.reshape(inputs.shape), 0
+        of_inputs, lanes = np.zeros_like(inputs), REGISTER_BYTES // inputs.itemsize
         if not self.formulas:
-            gradients[0][..., self.slots.start : self.slots.stop] += found.reshape(*inputs.shape[:2], size)
-            return gradients
-        lanes = REGISTER_BYTES // inputs.itemsize
+            of_inputs[..., self.slots.start : self.slots.stop] = found.reshape(*inputs.shape[:2], size)
+            return of_inputs, 0
         table = np.pad(found, ((0, -len(found) % lanes), (0, 0))).reshape(-1, lanes, size).mT
-        more = self.formulas.gradients(inputs, weights, np.ascontiguousarray(table).reshape(-1, size * lanes))
-        return gradients[0] + more[0], gradients[1] + more[1]
+        bars = np.ascontiguousarray(table).reshape(-1, size * lanes)
+        return of_inputs, self.formulas.gradients(inputs, weights, bars, of_inputs)
 
 
 def _norms(amplitudes: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 
 from qtlbench.heads.circuits.description import Channel, Circuit, Gate, Probabilities, Rotation
+from qtlbench.heads.simulators.dense import passes
 from qtlbench.heads.simulators.dense.frame import Frame, Pauli, Rewriter, Span, in_frame, odd
 from qtlbench.heads.simulators.dense.program import SCALE, SHEAR, TURN, Flip, Operation, Picks, Program
 from qtlbench.heads.simulators.interface import KEPT_BYTES, Kernel
@@ -24,7 +25,7 @@ class Density:
         return f"goes up to {MAX_QUBITS} qubits" if circuit.qubits > MAX_QUBITS else None
 
     def seconds(self, circuit: Circuit, samples: int) -> float:
-        return _program(circuit).seconds(samples)
+        return passes.seconds(_program(circuit), samples)
 
     def memory(self, circuit: Circuit, samples: int) -> int:
         if self.refusal(circuit):

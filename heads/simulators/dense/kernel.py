@@ -10,7 +10,6 @@ import numpy as np
 
 from qtlbench.heads.simulators.dense.plan import (
     CHECKPOINT,
-    FACTORS,
     FIRST,
     NO_CHECKPOINT,
     STOP,
@@ -50,10 +49,24 @@ SKEW = 5  # vectors between the vector and its adjoint, so that they use differe
 @partial(kernel, fastmath={"reassoc", "contract"})
 def _dot(left: np.ndarray, right: np.ndarray, step: int) -> float:
     """Of `left` and every `step`th of `right`."""
-    result = 0.0
-    for index in range(np.uint64(len(left))):
-        result += np.float64(left[index]) * np.float64(right[np.uint64(index * step)])
+    result, a, b = 0.0, address(left), address(right)
+    for index in range(len(left)):
+        result += np.float64(a[index]) * np.float64(b[index] if step == 1 else b[index * step])
     return result
+
+
+@inlined
+def _combine(target: Pointer, steps: tuple[int, int], a: Pointer, b: np.ndarray, factors: tuple) -> None:
+    """target = factors . (a, b), with `steps` between the elements of the target and of a."""
+    done = len(b) // lane_count(a) if steps == (1, 1) else 0
+    for index in range(done):
+        store(
+            target,
+            index,
+            splat(a, factors[0]) * load(a, index) + splat(a, factors[1]) * load(address(b), index),
+        )
+    for index in range(done * lane_count(a), len(b)):
+        target[index * steps[0]] = factors[0] * a[index * steps[1]] + factors[1] * b[index]
 
 
 @inlined
@@ -74,9 +87,7 @@ def _start(state: Pointer, plan: Plan, amplitudes: np.ndarray) -> None:
     for sample in range(len(amplitudes)):
         given = amplitudes[sample]
         if norm := math.sqrt(_dot(given, given, 1)) if len(given) else 0.0:
-            source, scale = address(given), 1 / norm
-            for index in range(len(given)):
-                state[index * plan.width + sample] = source[index] * scale
+            _combine(offset(state, sample), (plan.width, 1), address(given), given, (1 / norm, 0.0))
         else:  # no amplitudes, or a zero vector, which has no direction
             state[sample] = 1
 
@@ -87,14 +98,8 @@ def _start_adjoint(co: np.ndarray, width: int, amplitudes: np.ndarray, gradients
         given, found = amplitudes[sample], address(gradients[sample])
         squared = _dot(given, given, 1)
         along = _dot(given, co[sample:], width) / squared if squared else 0.0
-        scale, source, adjoint = 1 / math.sqrt(squared) if squared else 0.0, address(given), address(co)
-        for index in range(len(given)):
-            found[index] = (adjoint[index * width + sample] - along * source[index]) * scale
-
-
-@inlined
-def _weight(plan: Plan, index: int) -> float:
-    return plan.tiles[plan.operations[index, FACTORS], 0]
+        scale = 1 / math.sqrt(squared) if squared else 0.0
+        _combine(found, (1, width), offset(address(co), sample), given, (scale, -along * scale))
 
 
 @inlined
@@ -104,10 +109,10 @@ def _read(state: Pointer, plan: Plan, tables: Tables, values: np.ndarray) -> Non
         step = address(plan.passes[number])
         measure_pass(state, step, tables)
         for index in range(step[FIRST], step[STOP]):
-            output, weight = plan.operations[index, TARGET], _weight(plan, index)
+            output = plan.operations[index, TARGET]
             sums = offset(scratch, (SCRATCH * index + SUM) * lane_count(scratch))
             for sample in range(len(values)):
-                values[sample, output] += weight * (total(load(sums, 0)) if plan.width == 1 else sums[sample])
+                values[sample, output] += total(load(sums, 0)) if plan.width == 1 else sums[sample]
     for sample in range(len(values)):
         for pick in range(len(plan.picks)):
             value = state[np.int64(plan.picks[pick, 0]) * plan.width + sample]
@@ -123,11 +128,11 @@ def _read_adjoint(state: Pointer, co: Pointer, plan: Plan, tables: Tables, cotan
     for number in range(plan.changing, len(plan.passes)):
         step = address(plan.passes[number])
         for index in range(step[FIRST], step[STOP]):
-            output, weight = plan.operations[index, TARGET], 2 * _weight(plan, index)
+            output = plan.operations[index, TARGET]
             sums = offset(scratch, (SCRATCH * index + SUM) * lane_count(scratch))
-            store(sums, 0, splat(sums, weight * cotangents[0, output] if plan.width == 1 else 0))
+            store(sums, 0, splat(sums, 2 * cotangents[0, output] if plan.width == 1 else 0))
             for sample in range(len(cotangents)):
-                sums[sample] = weight * cotangents[sample, output]
+                sums[sample] = 2 * cotangents[sample, output]
         measure_adjoint(state, co, step, tables)
     for sample in range(len(cotangents)):
         for pick in range(len(plan.picks)):
@@ -177,7 +182,7 @@ def backward(
     bars: np.ndarray,
     of_amplitudes: np.ndarray,
 ) -> None:
-    """Adds the angles' gradients to the table `bars`. It undoes a copy in `pair`, so that it can run again."""
+    """Adds the angles' gradients to the table `bars`. It undoes a copy, in `pair`, so it can run again."""
     plan = Plan(*fields)
     scratch = aligned(1, SCRATCH * len(plan.operations), saved)
     tables = address(plan.operations), address(plan.tiles), address(scratch)

@@ -7,10 +7,12 @@ bit is put off for as long as others can run. So the vector is short for much of
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from qtlbench.heads.simulators.dense.frame import Span
-from qtlbench.heads.simulators.dense.program import MEASURE, SCALE, TURN, Operation
+from qtlbench.heads.simulators.dense.program import MEASURE, SCALE, TURN, Operation, Program
+from qtlbench.heads.simulators.interface import LANES
 
 TILE_BITS = 3  # 2^3 registers of the vector, of its adjoint and of a flip of either are 24 of 32
 _WINDOW = 768  # operations that may change places, which bounds the time to order them
@@ -50,6 +52,23 @@ def with_checkpoints(passes: list[Pass], most_magnified: float) -> list[Pass]:
                 operations, left = operations[: index + 1], 1.0
         result.append(Pass(operations, whole.bits))
     return result[::-1]
+
+
+def seconds(program: Program, samples: int) -> float:
+    """Value and gradient of this many samples in one call."""
+    steps = len(program.operations) + program.circuit.outputs
+    a_value = 0.06e-9 * (1 if program.bits <= 16 else 1.25 if program.bits <= 21 else 3)  # by the cache
+    a_sample = a_value * _values_touched(program) + 1.5e-9 * steps
+    return 12e-6 + a_sample * (max(samples, LANES) if program.bits < 8 else samples)
+
+
+@lru_cache(maxsize=256)
+def _values_touched(program: Program) -> int:
+    # Ordering takes milliseconds, and saves little where the vector is short or starts whole.
+    ordered = program.operations[:_WINDOW] if program.bits > max(11, len(program.start) + 1) else []
+    passes = order(ordered, Span(program.start), LANES.bit_length() - 1)
+    rest = len(program.operations) - len(ordered) + len(program.measures)
+    return sum(len(each.operations) << each.bits for each in passes) + (rest << program.bits)
 
 
 class _Waiting:

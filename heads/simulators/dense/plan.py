@@ -14,9 +14,15 @@ TILE = 2**TILE_BITS
 NO_CHECKPOINT = -1
 # The columns of a pass. Its tile lies at base ^ (any sum of the three masks), for each base without pivots.
 FIRST, STOP, VECTORS, CHECKPOINT, PIVOTS, MASKS = range(6)
-# The columns of an operation. Its tiles of signs and factors are picked by the base's parity with the rows.
-KIND, TILE_MASK, LANE_MASK, ROW, SIGNS, TARGET, CLASS_ROWS, _, FACTORS = range(9)
-COLUMNS = FACTORS + 1
+# The columns of an operation. A turn has one vector of signs, and the others have tiles of factors with the
+# signs in them. The parities of a tile's base with the three rows pick among those from FACTORS on.
+KIND, FORM, LANE_MASK, TARGET, FACTORS, ROWS = range(6)
+COLUMNS = ROWS + 3
+
+
+def form_parts(form: int) -> tuple[int, int, int]:
+    """A flip within a tile: whether it moves lanes, and the row and the mask of the tile's positions."""
+    return form >> 2 * TILE_BITS, form >> TILE_BITS & TILE - 1, form & TILE - 1
 
 
 class Plan(NamedTuple):
@@ -98,27 +104,23 @@ class _Tables:
         """`addresses` (TILE, lanes) are those of the tile at base 0."""
         kind, flip, target, classes, factors = operation
         mask, row = self.space.coordinates(flip.mask), self.space.dual(flip.row)
-        rows = [self.space.dual(each) for each in classes]
-        tile_mask = tile.coordinates(mask >> self.lane_bits)
-        signs = flip.sign * (1.0 - 2 * _parities(addresses[np.arange(TILE) ^ tile_mask], row))
-        values: list[np.ndarray] = []
-        if kind == MEASURE:
-            values = [np.full(signs.shape, factors[0])]
-        elif kind != TURN:
-            picked = _parities(addresses, rows[0]) + 2 * _parities(addresses, rows[1])
-            values = [np.array(factors, float)[picked ^ base] for base in range(4)]
-            if kind == SCALE:  # what is too small to undo is restored from a checkpoint
-                values += [np.divide(1, v, out=np.zeros_like(v), where=abs(v) > 1e-6) for v in values]
-        return [
-            kind,
-            tile_mask,
-            mask % 2**self.lane_bits,
-            row >> self.lane_bits,
-            self._place([0.0 * signs, -0.0 * signs]),  # sign bits alone
-            self.angles[target] if kind == TURN else target,
-            *(each >> self.lane_bits for each in rows),
-            self._place(values),
-        ]
+        rows = [row, *map(self.space.dual, classes)]
+        lane_mask, tile_row = mask % 2**self.lane_bits, tile.dual(row >> self.lane_bits) * (kind == TURN)
+        form = (bool(lane_mask) * TILE + tile_row) * TILE + tile.coordinates(mask >> self.lane_bits)
+        signs = flip.sign * (1.0 - 2 * _parities(addresses ^ mask, row))
+        picked = _parities(addresses, rows[1]) + 2 * _parities(addresses, rows[2])
+        if kind == TURN:
+            values = [signs[np.zeros(TILE, int)] * (-1) ** np.arange(TILE)[:, None]]
+        elif kind == MEASURE:
+            values = [factors[0] * signs, -factors[0] * signs]
+        else:
+            values = [
+                sign * signs * np.array(factors)[picked ^ base] for base in range(4) for sign in (1, -1)
+            ]
+        if kind == SCALE:  # its row is 0, which leaves room for the inverses; checkpoints mend the rest
+            values[1::2] = [np.divide(1, v, out=np.zeros_like(v), where=abs(v) > 1e-6) for v in values[::2]]
+        target = self.angles[target] if kind == TURN else target
+        return [kind, form, lane_mask, target, self._place(values), *(row >> self.lane_bits for row in rows)]
 
     def _place(self, tiles: list[np.ndarray]) -> int:
         """Most operations share their tiles with others, which keeps them in the first cache."""

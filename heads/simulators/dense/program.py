@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from qtlbench.heads.circuits.description import Circuit
 from qtlbench.heads.simulators.dense.frame import Span
-from qtlbench.heads.simulators.interface import LANES
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -69,21 +68,3 @@ class Program:
     def bits(self) -> int:
         """The vector starts at address 0 and spreads only along the masks, so their span is all it needs."""
         return len(Span([*self.start, *(operation.flip.mask for operation in self.operations)]))
-
-    @cached_property
-    def _work(self) -> float:
-        """Values that the operations touch, if each runs in the space that it and earlier ones reach."""
-        space, work = Span(self.start), 0.0
-        for operation in [*self.operations, *self.measures]:
-            if operation.kind != MEASURE:
-                space.add(operation.flip.mask)
-            work += 2.0 ** len(space)
-        # Operations are put off where that keeps the space small, which a shallow circuit gains most from.
-        return min(work, 2.0**self.bits * 2 * (len(self.operations) / max(self.bits, 1)) ** 2 + work / 4)
-
-    def seconds(self, samples: int) -> float:
-        out_of_cache = 1 if self.bits <= 16 else 1.5 if self.bits <= 21 else 3
-        a_sample = 0.05e-9 * self._work * out_of_cache + 1.5e-9 * (
-            len(self.operations) + self.circuit.outputs
-        )
-        return 10e-6 + a_sample * (max(samples, LANES) if self.bits < 8 else samples)

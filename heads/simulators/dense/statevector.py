@@ -4,6 +4,7 @@ import math
 from functools import lru_cache, partial
 
 from qtlbench.heads.circuits.description import Circuit, Clifford, Expectation, Gate, Probabilities, Rotation
+from qtlbench.heads.simulators.dense import passes
 from qtlbench.heads.simulators.dense.frame import Frame, Pauli, Rewriter, Span, in_frame
 from qtlbench.heads.simulators.dense.program import MEASURE, TURN, Flip, Operation, Picks, Program
 from qtlbench.heads.simulators.interface import Kernel
@@ -18,7 +19,7 @@ class Statevector:
         return f"goes up to {MAX_QUBITS} qubits" if circuit.qubits > MAX_QUBITS else None
 
     def seconds(self, circuit: Circuit, samples: int) -> float:
-        return _program(circuit).seconds(samples)
+        return passes.seconds(_program(circuit), samples)
 
     def memory(self, circuit: Circuit, samples: int) -> int:
         bits = circuit.qubits if self.refusal(circuit) else _program(circuit).bits

@@ -6,24 +6,22 @@ of v. With G a turn's flip, the gradient of its angle is co . G v / 2.
 """
 
 from qtlbench.heads.simulators.dense.plan import (
-    CLASS_ROWS,
     COLUMNS,
     FACTORS,
     FIRST,
+    FORM,
     KIND,
     LANE_MASK,
     MASKS,
     PIVOTS,
-    ROW,
-    SIGNS,
+    ROWS,
     STOP,
     TARGET,
     TILE,
-    TILE_MASK,
     VECTORS,
 )
 from qtlbench.heads.simulators.dense.program import SCALE, TURN
-from qtlbench.heads.simulators.dense.tiles import Tile, dot, exchange, flip_lanes, load_tile, store_tile
+from qtlbench.heads.simulators.dense.tiles import Tile, dot, exchange, load_tile, store_tile, turn, turn_back
 from qtlbench.heads.simulators.lanes import (
     REGISTER_BYTES,
     Pointer,
@@ -60,16 +58,30 @@ def _fetch(table: Pointer, entry: int, lane: int) -> Vector:
 
 
 @inlined
-def _flip(tile: Tile, operation: Pointer, tiles: Pointer, base: int) -> Tile:
-    signs = offset(tiles, (operation[SIGNS] + parity(base & operation[ROW])) * TILE * lane_count(tiles))
-    tile = exchange(tile, operation[TILE_MASK], signs)
-    return flip_lanes(tile, operation[LANE_MASK]) if operation[LANE_MASK] else tile
+def _signs(operation: Pointer, tiles: Pointer, base: int) -> Vector:
+    return load(tiles, operation[FACTORS] * TILE + parity(base & operation[ROWS]))
 
 
 @inlined
-def _factors(operation: Pointer, tiles: Pointer, base: int, inverse: bool) -> Tile:
-    place = parity(base & operation[CLASS_ROWS]) + 2 * parity(base & operation[CLASS_ROWS + 1]) + 4 * inverse
+def _factors(operation: Pointer, tiles: Pointer, base: int, odd: int) -> Tile:
+    place = odd + 2 * parity(base & operation[ROWS + 1]) + 4 * parity(base & operation[ROWS + 2])
     return load_tile(offset(tiles, (operation[FACTORS] + place) * TILE * lane_count(tiles)), 0, (1, 2, 4))
+
+
+@inlined
+def _signed_factors(operation: Pointer, tiles: Pointer, base: int) -> Tile:
+    return _factors(operation, tiles, base, parity(base & operation[ROWS]))
+
+
+@inlined
+def _moved(tile: Tile, operation: Pointer) -> Tile:
+    return exchange(tile, operation[FORM], operation[LANE_MASK])
+
+
+@inlined
+def _flipped(tile: Tile, operation: Pointer, tiles: Pointer, base: int) -> Tile:
+    """f * G v, with f the operation's factors."""
+    return _signed_factors(operation, tiles, base) * _moved(tile, operation)
 
 
 @inlined
@@ -86,7 +98,7 @@ def _next(base: int, pivots: int) -> int:
 def _tangents(
     tables: Tables, angles: Pointer, lane: int, index: int, end: int, way: int
 ) -> tuple[int, Vector]:
-    """Prepare operations from `index` towards `end`. Gives where it stopped, and the product of the cosines."""
+    """Prepare operations from `index` towards `end`. Gives where it stopped, and the cosines' product."""
     operations, _, scratch = tables
     scale = splat(scratch, 1)
     rounding = splat(scratch, 2.0**-24 if lane_count(scratch) * 4 == REGISTER_BYTES else 2.0**-53)
@@ -116,11 +128,12 @@ def apply_pass(state: Pointer, step: Pointer, tables: Tables, angles: Pointer, l
             for index in range(first, stop):
                 operation = offset(operations, index * COLUMNS)
                 if operation[KIND] == TURN:
-                    v = v + load(scratch, SCRATCH * index + _TANGENT) * _flip(v, operation, tiles, base)
+                    slope = load(scratch, SCRATCH * index + _TANGENT) * _signs(operation, tiles, base)
+                    v = turn(v, operation[FORM], operation[LANE_MASK], slope)
                 elif operation[KIND] == SCALE:
-                    v = _factors(operation, tiles, base, False) * v
+                    v = _factors(operation, tiles, base, 0) * v
                 else:
-                    v = v + _factors(operation, tiles, base, False) * _flip(v, operation, tiles, base)
+                    v = v + _flipped(v, operation, tiles, base)
             store_tile(state, base, masks, scale * v)
             base = _next(base, pivots)
         first = stop
@@ -131,14 +144,16 @@ def _undo(v: Tile, co: Tile, index: int, tables: Tables, base: int) -> tuple[Til
     operations, tiles, scratch = tables
     operation = offset(operations, index * COLUMNS)
     if operation[KIND] == TURN:
-        tangent, flipped = load(scratch, SCRATCH * index + _TANGENT), _flip(v, operation, tiles, base)
-        store(scratch, SCRATCH * index + SUM, dot(co, flipped, load(scratch, SCRATCH * index + SUM)))
-        v = v - tangent * flipped
-        return v, co - tangent * _flip(co, operation, tiles, base)
+        signs = _signs(operation, tiles, base)
+        slope = load(scratch, SCRATCH * index + _TANGENT) * signs
+        v, co, product = turn_back(v, co, operation[FORM], operation[LANE_MASK], slope)
+        add_to(scratch, SCRATCH * index + SUM, signs * product)
+        return v, co
     if operation[KIND] == SCALE:
-        return _factors(operation, tiles, base, True) * v, _factors(operation, tiles, base, False) * co
-    v = v - _factors(operation, tiles, base, False) * _flip(v, operation, tiles, base)
-    return v, co + _flip(_factors(operation, tiles, base, False) * co, operation, tiles, base)
+        return _factors(operation, tiles, base, 1) * v, _factors(operation, tiles, base, 0) * co
+    return v - _flipped(v, operation, tiles, base), co + _moved(
+        _signed_factors(operation, tiles, base) * co, operation
+    )
 
 
 @inlined
@@ -178,7 +193,7 @@ def undo_pass(
 
 @inlined
 def measure_pass(state: Pointer, step: Pointer, tables: Tables) -> None:
-    """Leaves v . G v of each operation in its SUM."""
+    """Leaves each operation's f * v . G v in its SUM."""
     (operations, tiles, scratch), masks, base = tables, _masks(step), 0
     for index in range(step[FIRST], step[STOP]):
         store(scratch, SCRATCH * index + SUM, splat(scratch, 0))
@@ -188,7 +203,7 @@ def measure_pass(state: Pointer, step: Pointer, tables: Tables) -> None:
         for _ in range(min(_FLUSH_EVERY, step[VECTORS] // TILE - done)):
             v = load_tile(state, base, masks)
             for index in range(step[FIRST], step[STOP]):
-                flipped = _flip(v, offset(operations, index * COLUMNS), tiles, base)
+                flipped = _flipped(v, offset(operations, index * COLUMNS), tiles, base)
                 store(scratch, SCRATCH * index, dot(v, flipped, load(scratch, SCRATCH * index)))
             base = _next(base, step[PIVOTS])
         for index in range(step[FIRST], step[STOP]):
@@ -197,12 +212,12 @@ def measure_pass(state: Pointer, step: Pointer, tables: Tables) -> None:
 
 @inlined
 def measure_adjoint(state: Pointer, co: Pointer, step: Pointer, tables: Tables) -> None:
-    """Adds to `co` each operation's G v, times its SUM."""
+    """Adds to `co` each operation's f * G v, times its SUM."""
     (operations, tiles, scratch), masks, base = tables, _masks(step), 0
     for _ in range(step[VECTORS] // TILE):
         v, w = load_tile(state, base, masks), load_tile(co, base, masks)
         for index in range(step[FIRST], step[STOP]):
-            flipped = _flip(v, offset(operations, index * COLUMNS), tiles, base)
+            flipped = _flipped(v, offset(operations, index * COLUMNS), tiles, base)
             w = w + load(scratch, SCRATCH * index + SUM) * flipped
         store_tile(co, base, masks, w)
         base = _next(base, step[PIVOTS])

@@ -1,14 +1,15 @@
 """Eight SIMD registers as one numba type, with arithmetic register by register."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from qtlbench.heads.simulators.dense.plan import TILE
+from qtlbench.heads.simulators.dense.frame import odd
+from qtlbench.heads.simulators.dense.plan import TILE, form_parts
 from qtlbench.heads.simulators.lanes import ARITHMETIC, Lanes, flipped, intrinsic, vector_slot
 
 Tile = Any
@@ -99,49 +100,107 @@ def dot(typing: Any, left: Any, right: Any, start: Any) -> Any:
     def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = args[2]
         for a, b in zip(_vectors(builder, args[0]), _vectors(builder, args[1]), strict=True):
-            result = builder.fadd(result, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+            result = _multiply_add(builder, result, a, b)
         return result
 
     return start(left, right, start), lowering
 
 
-@intrinsic
-def exchange(typing: Any, tile: Any, mask: Any, signs: Any) -> Any:
-    """Position p takes position `p ^ mask`, negated where the eight vectors at `signs` have their sign bit.
+def _switch(builder: Any, selector: Any, cases: Iterable[int], body: Callable[[int], list]) -> list:
+    """What `body` gives for the selected case. Registers cannot be indexed, so each case has its code."""
+    never, end = builder.append_basic_block(), builder.append_basic_block()
+    switch, results = builder.switch(selector, never), []
+    builder.position_at_end(never)
+    builder.unreachable()
+    for case in cases:
+        block = builder.append_basic_block()
+        switch.add_case(selector.type(case), block)
+        builder.position_at_end(block)
+        results.append((body(case), block))
+        builder.branch(end)
+    builder.position_at_end(end)
+    merged = [builder.phi(value.type) for value in results[0][0]]
+    for values, block in results:
+        for phi, value in zip(merged, values, strict=True):
+            phi.add_incoming(value, block)
+    return merged
 
-    Registers cannot be indexed, so this jumps to code for each mask."""
+
+def _multiply_add(builder: Any, start: Any, left: Any, right: Any, negative: int = 0) -> Any:
+    product = builder.fmul(left, right, flags=["contract"])
+    return (builder.fsub if negative else builder.fadd)(start, product, flags=["contract"])
+
+
+def _partners(builder: Any, vectors: list, form: int, lane_mask: Any) -> list[tuple[Any, int]]:
+    """What each position takes in a flip of this form, and whether it is negated."""
+    moves_lanes, row, mask = form_parts(form)
+    moved = [flipped(builder, vector, lane_mask) for vector in vectors] if moves_lanes else vectors
+    return [(moved[position ^ mask], odd(position & row)) for position in range(TILE)]
+
+
+def _turned(builder: Any, vectors: list, partners: list, slope: Any, undo: int) -> list:
+    return [
+        _multiply_add(builder, vector, slope, partner, negative ^ undo)
+        for vector, (partner, negative) in zip(vectors, partners, strict=True)
+    ]
+
+
+# A turn's flip is antisymmetric, which within the lanes leaves only these forms.
+_TURNS = [f for f in range(2 * TILE * TILE) if (parts := form_parts(f))[0] or odd(parts[1] & parts[2])]
+
+
+@intrinsic
+def turn(typing: Any, tile: Any, form: Any, lane_mask: Any, slope: Any) -> Any:
+    """v + slope * G v, where G is the flip of this form."""
 
     def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vectors = _vectors(builder, args[0])
-        bits = ir.VectorType(ir.IntType(tile.lanes.dtype.bitwidth), tile.lanes.count)
-        table = builder.bitcast(args[2], bits.as_pointer())
-        cases = [builder.append_basic_block() for _ in range(TILE)]
-        never, end = builder.append_basic_block(), builder.append_basic_block()
-        switch = builder.switch(args[1], never)
-        builder.position_at_end(never)
-        builder.unreachable()
-        builder.position_at_end(end)
-        results = [builder.phi(vectors[0].type) for _ in range(TILE)]
-        for case, block in enumerate(cases):
-            switch.add_case(args[1].type(case), block)
-            builder.position_at_end(block)
-            # In another order for each case, or LLVM would merge their ends and leave only moves here.
-            for position in (step ^ case for step in range(TILE)):
-                sign = builder.load(builder.gep(table, [args[1].type(position)]), align=4)
-                value = builder.xor(builder.bitcast(vectors[position ^ case], bits), sign)
-                results[position].add_incoming(builder.bitcast(value, vectors[0].type), block)
-            builder.branch(end)
-        builder.position_at_end(end)
-        return _tile(builder, results)
+        v = _vectors(builder, args[0])
 
-    return tile(tile, types.int64, signs), lowering
+        def body(case: int) -> list:
+            return _turned(builder, v, _partners(builder, v, case, args[2]), args[3], 0)
+
+        return _tile(builder, _switch(builder, args[1], _TURNS, body))
+
+    return tile(tile, types.int64, types.int64, slope), lowering
 
 
 @intrinsic
-def flip_lanes(typing: Any, tile: Any, mask: Any) -> Any:
-    """In each vector, lane i takes lane `i ^ mask`."""
+def turn_back(typing: Any, tile: Any, adjoint: Any, form: Any, lane_mask: Any, slope: Any) -> Any:
+    """v - slope * G v, the same of its adjoint, and adjoint . G v lane by lane."""
 
     def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _tile(builder, [flipped(builder, vector, args[1]) for vector in _vectors(builder, args[0])])
+        v, w = _vectors(builder, args[0]), _vectors(builder, args[1])
 
-    return tile(tile, types.int64), lowering
+        def body(case: int) -> list:
+            partners, sums = _partners(builder, v, case, args[3]), []
+            for half in (0, TILE // 2):  # two chains, since one would wait on itself
+                sums.append(builder.fmul(w[half], partners[half][0]))
+                for position in range(half + 1, half + TILE // 2):
+                    partner, negative = partners[position]
+                    sums[-1] = _multiply_add(
+                        builder, sums[-1], w[position], partner, negative ^ partners[half][1]
+                    )
+            product = (builder.fsub if partners[TILE // 2][1] else builder.fadd)(*sums)
+            undone = _turned(builder, v, partners, args[4], 1)
+            return [*undone, *_turned(builder, w, _partners(builder, w, case, args[3]), args[4], 1), product]
+
+        results = _switch(builder, args[2], _TURNS, body)
+        tiles = _tile(builder, results[:TILE]), _tile(builder, results[TILE:-1])
+        return context.make_tuple(builder, signature.return_type, [*tiles, results[-1]])
+
+    return types.Tuple([tile, tile, slope])(tile, tile, types.int64, types.int64, slope), lowering
+
+
+@intrinsic
+def exchange(typing: Any, tile: Any, form: Any, lane_mask: Any) -> Any:
+    """The moves of a flip of this form, without its signs."""
+
+    def lowering(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        v, unsigned = _vectors(builder, args[0]), [f for f in range(2 * TILE * TILE) if not form_parts(f)[1]]
+
+        def body(case: int) -> list:
+            return [partner for partner, _ in _partners(builder, v, case, args[2])]
+
+        return _tile(builder, _switch(builder, args[1], unsigned, body))
+
+    return tile(tile, types.int64, types.int64), lowering

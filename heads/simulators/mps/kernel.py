@@ -84,7 +84,8 @@ class ChainKernel:
         adjoints = borrow(1, self.plan.environment_vectors, inputs)
         bars = np.zeros((len(angles), angles.shape[1] // 2), inputs.dtype)
         _backward(tuple(self.plan), angles, environments, adjoints, cotangents, bars)
-        return self.angles.gradients(inputs, weights, bars)
+        of_inputs = np.zeros_like(inputs)
+        return of_inputs, self.angles.gradients(inputs, weights, bars, of_inputs)
 
 
 @lru_cache(maxsize=16)

@@ -55,7 +55,7 @@ class _Steps:
     def add(
         self, wire: int, source: int, crossing: Contraction, opposite: bytes, measured: str, string: int
     ) -> int:
-        """`measured` names the terms of the crossing that meet the opposite bonds. Gives its results' place."""
+        """`measured` names the crossing's terms that meet the opposite bonds. Gives its results' place."""
         key = crossing, opposite, measured
         if key not in self.numbers:
             self.numbers[key] = len(self.programs)

@@ -28,11 +28,11 @@ class MatrixProduct:
         chain = chain_of(circuit)
         opened = max(min(widest(events, CONTROL), widest(events, TARGET)) for events in set(chain.events))
         if max(chain.layers) > MAX_LAYERS or opened > MAX_LAYERS + 1:
-            return f"goes up to depth {MAX_LAYERS}: that many CNOTs or CZs on a pair, or half as many ZZ rotations"
+            return f"goes up to depth {MAX_LAYERS}, in CNOTs or CZs on one pair (a ZZ rotation counts as two)"
         return None
 
     def seconds(self, circuit: Circuit, samples: int) -> float:
-        return 10e-6 + -(-samples // LANES) * (25e-9 * len(circuit.gates) + 2.2e-9 * _sizes(circuit)[0])
+        return 10e-6 + -(-samples // LANES) * (25e-9 * len(circuit.gates) + 1.6e-9 * _sizes(circuit)[0])
 
     def memory(self, circuit: Circuit, samples: int) -> int:
         _, environments, largest = _sizes(circuit)
