@@ -17,15 +17,19 @@ from qtlbench.sweeps.session import Session
 
 def carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:
     """The exit status of these stages."""
+    result = Result()
     try:
-        return _carry_out(wanted, studies, where)
+        run_stages(wanted, studies, where, result)
     except KeyboardInterrupt:
         say("Stopped. The same command continues from what is stored.")
         return 1
+    return result.status
 
 
-def _carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:
-    cluster, result = cluster_named(where.cluster), Result()
+def run_stages(
+    wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions, result: Result
+) -> None:
+    cluster = cluster_named(where.cluster)
     if isinstance(cluster, Profile):
         from qtlbench.pipeline.jobs import Chain
 
@@ -40,7 +44,6 @@ def _carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOp
         raise StudyError("--dry-run prints a scheduler's job scripts. For the work itself, see `qtl plan`.")
     else:
         _in_foreground(wanted, studies, cluster, where, result)
-    return result.status
 
 
 def _in_foreground(

@@ -75,6 +75,8 @@ class Chain:
                 self.result.fail(follow(launch), "")
             except KeyboardInterrupt:
                 say("The jobs go on; only the waiting has stopped.")
+                if self.result.raises:
+                    raise
                 self.result.fail(1, "")
                 return
 

@@ -18,6 +18,7 @@ class Result:
 
     status: int = 0
     reason: str = ""
+    raises: bool = False  # for a caller in Python, who gets the error itself
 
     def fail(self, status: int, reason: str) -> None:
         self.status, self.reason = max(self.status, status), f"{self.reason} {reason}".strip()
@@ -28,6 +29,8 @@ class Result:
         try:
             yield
         except (InputError, SweepFailed, OSError) as error:
+            if self.raises:
+                raise
             message = f"{study}: {_explained(error)}" if study else _explained(error)
             say(message, "red")
             self.fail(2 if isinstance(error, InputError) else 1, message)

@@ -1,8 +1,10 @@
 """Messages and progress, for every stage. Users' text is neither markup nor a terminal's control code."""
 
 import contextlib
+import html
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from rich.console import Console
@@ -20,8 +22,11 @@ from rich.table import Column
 Advance = Callable[[int], None]  # told how many more units of work are done
 Update = Callable[[float, str], None]  # told the fraction done, and a description
 
-stdout = Console(markup=False, highlight=False, emoji=False)
-_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)  # one for all, so that bars nest
+_IN_NOTEBOOK = Console().is_jupyter
+_PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
+stdout = Console(**_PLAIN)
+_stderr = Console(stderr=not _IN_NOTEBOOK, **_PLAIN)  # one for all, so that bars nest; a notebook's is red
+_NOTEBOOK_SECONDS = 0.25
 _FIRST_LOG_SECONDS, _LOG_SECONDS = 10, 30
 
 
@@ -73,9 +78,37 @@ def unobserved(done: int) -> None:
     """Stands in for a progress bar where there is none."""
 
 
+def _shown(doing: str, *columns: ProgressColumn) -> AbstractContextManager[Callable[..., None]]:
+    return _in_notebook(doing) if _IN_NOTEBOOK else _in_terminal(doing, *columns)
+
+
 @contextlib.contextmanager
-def _shown(doing: str, *columns: ProgressColumn) -> Iterator[Callable[..., None]]:
-    """A live line in a terminal; elsewhere, a line now and then."""
+def _in_notebook(doing: str) -> Iterator[Callable[..., None]]:
+    """A bar in plain HTML, which needs no widgets, and goes when the work is done."""
+    from IPython.display import display
+
+    def bar(description: str, completed: float = 0, total: float | None = None) -> dict[str, str]:
+        filled = f' value="{completed / total:.3f}"' if total else ""
+        markup = f"<progress{filled}></progress> {html.escape(description)}"
+        return {"text/html": markup, "text/plain": description}
+
+    handle, shown = display(bar(doing), raw=True, display_id=True), time.monotonic()
+
+    def update(description: str, **counts: Any) -> None:
+        nonlocal shown
+        if time.monotonic() - shown > _NOTEBOOK_SECONDS:
+            shown = time.monotonic()
+            handle.update(bar(description, **counts), raw=True)
+
+    try:
+        yield update
+    finally:
+        handle.update({"text/html": "", "text/plain": ""}, raw=True)
+
+
+@contextlib.contextmanager
+def _in_terminal(doing: str, *columns: ProgressColumn) -> Iterator[Callable[..., None]]:
+    """A live line in a terminal; in a log, a line now and then."""
     display = Progress(
         SpinnerColumn(),
         TimeElapsedColumn(),

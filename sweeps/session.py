@@ -39,16 +39,12 @@ class Session:
 
             return train_here(assignments, self, self._node(tasks, largest))
         with self.ray(tasks, largest):
-            from qtlbench.sweeps.tune.warm_up import warm_up
-
-            if not self.join:
-                warm_up(self._node(tasks, largest).cores)
             from qtlbench.sweeps.tune.trials import run_trials
 
             return run_trials(assignments, self)
 
     @contextlib.contextmanager
-    def ray(self, tasks: int, largest: int, gpus: bool = False) -> Iterator[None]:
+    def ray(self, tasks: int, largest: int) -> Iterator[None]:
         """Ray, for this many tasks, of which the largest takes this many bytes."""
         node = self._node(tasks, largest)
         with contextlib.ExitStack() as stack:
@@ -56,7 +52,7 @@ class Session:
                 if self.join:
                     stack.enter_context(joined_cluster(self.state, self.join))
                 else:
-                    stack.enter_context(own_cluster(self.launch, self.state, node, self.address, gpus))
+                    stack.enter_context(own_cluster(self.launch, self.state, node, self.address))
             if self.state.dashboard:
                 token = "" if self.join else f" (its token is in {self.launch.token})"
                 say(f"Ray dashboard: http://{self.state.dashboard}{token}")

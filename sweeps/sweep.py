@@ -16,7 +16,7 @@ from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
 from qtlbench.sweeps.pending import Assignment
-from qtlbench.sweeps.plan import START_SECONDS, check_memory, plan_trials, problem_of
+from qtlbench.sweeps.plan import check_memory, plan_trials, problem_of
 from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.store import Store, Survey
 from qtlbench.wording import counted, roughly
@@ -124,7 +124,7 @@ def train_missing(sweeps: Sequence[Sweep], session: Session) -> bool:
     trials, started = [assignment.trial for assignment in assignments], time.monotonic()
     runs, seconds = sum(len(trial.runs) for trial in trials), sum(trial.seconds for trial in trials)
     work = f"{counted(runs, 'run')} in {counted(len(trials), 'trial')}"
-    say(f"Training {work}: about {roughly(seconds)} of one core, after some {START_SECONDS} s to start.")
+    say(f"Training {work}: about {roughly(seconds)} of one core.")
     causes = session.train(assignments)
     elapsed, complete = roughly(time.monotonic() - started), True
     for sweep in sweeps:

@@ -111,14 +111,16 @@ class _Watch:
 
 
 @cache
-def prepare_worker() -> None:
+def prepare_worker(*modules: str) -> None:
     """Load the libraries, in a process that does nothing but train."""
     gc.disable()  # importing makes a million objects and frees none
     try:
         import_module("torch").set_num_threads(1)
-        import_module("qtlbench.heads.training.train")
+        for module in ("qtlbench.heads.training.train", *modules):
+            import_module(module)
         gc.freeze()
     finally:
+        gc.set_threshold(100_000)  # PennyLane and scikit-learn are loaded only when a trial needs them
         gc.enable()
 
 

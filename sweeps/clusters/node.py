@@ -14,6 +14,7 @@ from qtlbench.sweeps.tune import ray_internals
 from qtlbench.sweeps.tune.ray_setup import (
     OBJECT_STORE_BYTES,
     end_processes,
+    gpus_for,
     node_environment,
     scratch_folder,
 )
@@ -43,25 +44,25 @@ def serve(allocation: Allocation) -> int:
     if (head := _wait_for_head(allocation.launch)) is None:
         print("The head job has ended or has not started; leaving.")
         return 0
-    address = allocation.address()
+    address, stage = allocation.address(), allocation.launch.order.stage
     with scratch_folder() as scratch:
-        environment = os.environ | node_environment(scratch, allocation.launch.token)
+        environment = os.environ | node_environment(scratch, allocation.launch.token, stage)
         environment.pop("RAY_AUTH_TOKEN", None)
         options = {
             "address": head,
             "num-cpus": allocation.node.cores,
+            "num-gpus": gpus_for(stage),
             "memory": allocation.node.memory,
             "object-store-memory": OBJECT_STORE_BYTES,
             "temp-dir": scratch,
             # Any free ports, since other nodes may share this host.
             **dict.fromkeys(("min-worker-port", "max-worker-port", "dashboard-agent-listen-port"), 0),
         }
-        if allocation.launch.order.stage != "features":  # only a backbone uses GPUs
-            options["num-gpus"] = 0
         command = [sys.executable, "-P", "-m", ray_internals.__name__, address, "--block"]
+        command += [f"--{name}={value}" for name, value in options.items() if value is not None]
         print(f"Joining the head at {head} from {address}.")
         # In the job's process group, so that a scheduler's kill leaves nothing behind.
-        ray = subprocess.Popen([*command, *(f"--{k}={v}" for k, v in options.items())], env=environment)
+        ray = subprocess.Popen(command, env=environment)
         try:
             while ray.poll() is None and not _head_is_gone(allocation.launch):
                 time.sleep(BEAT_SECONDS)

@@ -34,7 +34,7 @@ def write_shards(extractions: Sequence[Extraction], session: Session) -> dict[st
     if not shards:
         return errors
     largest = max(extraction.backbone.memory() for extraction in distinct.values())
-    with session.ray(len(shards), largest, gpus=True), progress_bar("Running the backbone") as update:
+    with session.ray(len(shards), largest), progress_bar("Running the backbone") as update:
         import ray
 
         total, shared = len(shards), {key: ray.put(extraction) for key, extraction in distinct.items()}

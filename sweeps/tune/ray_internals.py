@@ -1,4 +1,4 @@
-"""The two things that we need of Ray and that it offers in no public way. Tests hold each of them.
+"""What we need of Ray that it offers in no public way. Tests hold each piece.
 
 As a program, this is `ray start` on a node whose address is the first argument.
 """
@@ -15,6 +15,13 @@ def set_title(title: str) -> None:
     from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
     setproctitle(f"ray::{title}")
+
+
+def use_started_workers() -> None:
+    """Tune gives its actors a variable for PyTorch Lightning, and Ray then starts new processes for them."""
+    from ray.tune.execution.class_cache import DEFAULT_ENV_VARS
+
+    DEFAULT_ENV_VARS.clear()
 
 
 def start_node(address: str, options: list[str]) -> None:

@@ -36,7 +36,7 @@ _DRIVER = {
 }
 
 
-def node_environment(scratch: Path, token: Path) -> dict[str, str]:
+def node_environment(scratch: Path, token: Path, stage: str) -> dict[str, str]:
     """The variables for Ray's processes on a node of ours."""
     # Without this file in its home, Ray asks three cloud metadata services where it runs.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
@@ -55,11 +55,16 @@ def node_environment(scratch: Path, token: Path) -> dict[str, str]:
         "RAY_AUTH_TOKEN_PATH": str(token),
         "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "0",  # it comes up while the workers load
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
-        "RAY_enable_worker_prestart": "0",  # Tune's actors cannot use those processes
-        "RAY_prestart_worker_first_driver": "0",
+        "RAY_preload_python_modules": "qtlbench.sweeps.tune.preload" if stage == "sweep" else "ray",
+        "RAY_idle_worker_killing_time_threshold_ms": "120000",  # loaded workers wait to become actors
         # Ray would kill workers for the memory that other people use on a shared node.
         "RAY_memory_monitor_refresh_ms": "0",
     }
+
+
+def gpus_for(stage: str) -> int | None:
+    """Only a backbone uses GPUs. None stands for all that this process may see."""
+    return None if stage == "features" else 0
 
 
 @contextlib.contextmanager
@@ -135,12 +140,12 @@ def _import_ray() -> None:
 
 
 @contextlib.contextmanager
-def own_cluster(launch: Launch, state: State, node: Node, address: str, gpus: bool) -> Iterator[None]:
+def own_cluster(launch: Launch, state: State, node: Node, address: str) -> Iterator[None]:
     """Start a Ray head whose processes die with this one. Others can join unless it is on loopback."""
     _refuse_if_connected()
     with (
         scratch_folder() as scratch,
-        _environment(node_environment(scratch, launch.token)),
+        _environment(node_environment(scratch, launch.token, launch.order.stage)),
         contextlib.ExitStack() as last,
         _quiet_driver(),
     ):
@@ -154,7 +159,7 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str, gpus: bo
             _init(
                 address="local",
                 num_cpus=node.cores,
-                num_gpus=None if gpus else 0,  # None: all that this process may see
+                num_gpus=gpus_for(launch.order.stage),
                 object_store_memory=OBJECT_STORE_BYTES,
                 dashboard_host=address,
                 dashboard_port=port,

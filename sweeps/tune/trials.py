@@ -22,6 +22,7 @@ from qtlbench.sweeps.plan import check_memory
 from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.trial import WORKER_DIED
 from qtlbench.sweeps.tune.actor import Trainer
+from qtlbench.sweeps.tune.ray_internals import use_started_workers
 
 _GRACE_SECONDS = 10  # past the deadline, for the trials to save their state
 
@@ -87,6 +88,7 @@ class _Reporter(tune.Callback):
 def run_trials(assignments: Sequence[Assignment], session: Session) -> dict[str, str]:
     """Train until all is done or the deadline comes. Gives each failure's cause by run key."""
     launch = session.launch
+    use_started_workers()
     if nodes := live_nodes():
         check_memory([a.trial for a in assignments], max(node.memory for node in nodes), "the largest node")
     reserved = reserve_memory(assignments, nodes or [Node(1, max(a.trial.memory for a in assignments))])
