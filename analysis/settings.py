@@ -10,7 +10,7 @@ from qtlbench.errors import unknown
 from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.training.metrics import METRICS, Metric
 from qtlbench.heads.training.protocol import TrainingSettings
-from qtlbench.sweeps.axes import as_list
+from qtlbench.sweeps.values import as_list
 from qtlbench.validation import spelt
 
 if TYPE_CHECKING:
@@ -95,22 +95,4 @@ class ReportInput:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()  # for the first screen
     optimistic: bool = False  # the epoch was chosen on the reported split
-    document: Mapping[str, Any] = field(default_factory=dict)  # the study file, with its options applied
-
-
-@dataclass(frozen=True, kw_only=True)
-class OldReportInput:
-    runs: "pl.DataFrame"  # one row a stored run, as the store's `read_runs` gives them
-    name: str
-    command: str  # repeats the study
-    classes: Sequence[str]
-    test_labels: "np.ndarray"  # in the order of each run's `test_probabilities`
-    train_counts: Sequence[int]  # rows by class
-    features: int  # the length of a feature vector
-    specs: Sequence[HeadSpec]  # the grid's heads, trained or not
-    missing: int = 0  # runs of the grid that are not stored, the failed ones among them
-    failures: Sequence[tuple[str, str]] = ()  # each failed run's label and cause
-    notes: Sequence[str] = ()
-    optimistic: bool = False  # the epoch was chosen on the reported split
-    provenance: Mapping[str, str] = field(default_factory=dict)
     document: Mapping[str, Any] = field(default_factory=dict)  # the study file, with its options applied

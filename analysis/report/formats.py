@@ -1,9 +1,16 @@
-"""Numbers and lists, as a reader sees them."""
+"""Numbers, lists and names, as a reader sees them."""
 
 from collections.abc import Iterable, Sequence
+from math import isnan
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
 
 from qtlbench.analysis.statistics.intervals import Interval
-from qtlbench.analysis.statistics.results import ACCURACY, Metric
+from qtlbench.analysis.statistics.results import Variant
+from qtlbench.heads.training.metrics import Metric
+from qtlbench.sweeps.axes import AXES
 from qtlbench.wording import spans
 
 MINUS = "\N{MINUS SIGN}"
@@ -12,7 +19,7 @@ OPTIMISTIC = "These figures are optimistic: each run's epoch was chosen on the s
 
 
 def number(value: float | None, form: str) -> str:
-    if value is None:
+    if value is None or isnan(value):
         return ""
     text = format(value, form)
     if not float(text.replace(",", "")):
@@ -20,30 +27,42 @@ def number(value: float | None, form: str) -> str:
     return text.replace("-", MINUS, 1) if text.startswith("-") else text
 
 
-def score(value: float | None, column: str, sign: str = "", digits: int = 4) -> str:
-    """Accuracy in per cent, or a difference of it in points; every other score as it is."""
-    if value is not None and "accuracy" in column:
-        return number(100 * value, f"{sign}.{digits - 2}f")
-    return number(value, f"{sign}.{digits}f")
+def scale(metric: Metric) -> int:
+    """A share of right answers is shown in per cent, and a difference of two in points."""
+    return 100 if metric.values == "yes or no" else 1
 
 
-def with_error(mean: float | None, error: float | None, column: str, sign: str = "", digits: int = 4) -> str:
-    plus_minus = f" ± {score(error, column, digits=digits)}" if error is not None else ""
-    return score(mean, column, sign, digits) + plus_minus
+def titled(metric: Metric, unit: str = "%") -> str:
+    return f"{metric.word}, {unit}" if scale(metric) > 1 else metric.word
 
 
-def bounds(interval: Interval | None, metric: Metric) -> str:
-    if not interval:
-        return ""
-    return f"{score(interval.low, metric.column, '+')} to {score(interval.high, metric.column, '+')}"
+def score(value: float | None, metric: Metric, sign: str = "", digits: int = 4) -> str:
+    return number(value and scale(metric) * value, f"{sign}.{digits - 2 * (scale(metric) > 1)}f")
+
+
+def with_error(
+    mean: float | None, error: float | None, metric: Metric, sign: str = "", digits: int = 4
+) -> str:
+    plus_minus = f" ± {score(error, metric, digits=digits)}" if error is not None else ""
+    return score(mean, metric, sign, digits) + plus_minus
+
+
+def bounds(interval: Interval | None, metric: Metric, digits: int = 4) -> str:
+    return (
+        " to ".join(score(end, metric, "+", digits) for end in (interval.low, interval.high))
+        if interval
+        else ""
+    )
 
 
 def amount(value: float, metric: Metric) -> str:
     """The size of a difference, to two figures, with its unit."""
-    if metric == ACCURACY:
-        points = f"{float(f'{100 * value:.2g}'):g}"
-        return f"{points} accuracy point{'s' * (points != '1')}"
-    return f"{float(f'{value:.2g}'):g} of loss"
+    size = f"{float(f'{scale(metric) * abs(value):.2g}'):g}"
+    return (
+        f"{size} {metric.word} point{'s' * (size != '1')}"
+        if scale(metric) > 1
+        else f"{size} of {metric.word}"
+    )
 
 
 def duration(seconds: float) -> str:
@@ -53,14 +72,44 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds:.2f} s"
 
 
-def listing(words: Iterable[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
+def listing(words: Iterable[object], most: int = 100, joint: str = "and") -> str:
+    texts = list(dict.fromkeys(map(str, words)))
+    *others, last = [*texts[: most - 1], f"{len(texts) - most + 1:,} more"] if len(texts) > most else texts
+    return f"{', '.join(others)} {joint} {last}" if others else last
 
 
-def the_widths(values: Sequence[int]) -> str:
-    return f"width{'s' * (len(values) > 1)} {ranges(values)}"
+def the_widths(values: Iterable[int]) -> str:
+    widths = sorted(set(values))
+    return f"width{'s' * (len(widths) > 1)} {ranges(widths)}"
 
 
 def ranges(values: Sequence[int]) -> str:
+    """Of widths or seeds."""
     return spans(values, EN_DASH)
+
+
+def axis_value(value: Any) -> str:
+    return "tuned" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def setting(axis: str, value: Any) -> str:
+    """Such as "depth 3". A backbone or an optimiser is known by its name alone."""
+    named = isinstance(value, str) and AXES[axis].holder != "head"
+    return axis_value(value) if named else f"{AXES[axis].word} {axis_value(value)}"
+
+
+def detail(variant: Variant) -> str:
+    """What tells a variant from the head's others."""
+    return ", ".join(setting(axis, variant.setting[axis]) for axis in variant.telling)
+
+
+def label(variant: Variant) -> str:
+    return ", ".join(filter(None, [variant.head, detail(variant)]))
+
+
+def csv_text(table: pl.DataFrame) -> str:
+    """An apostrophe keeps a spreadsheet from reading a name as a formula. A class called -1 is none."""
+    text = cs.string()
+    is_number = text.str.contains(r"^[+-]?\d+(\.\d+)?$")
+    guarded = text.str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}")
+    return table.with_columns(pl.when(is_number).then(text).otherwise(guarded)).write_csv()

@@ -1,69 +1,49 @@
-"""The self-contained page."""
+"""The self-contained page, and its first screen alone."""
 
 import ast
 import re
 from base64 import b64encode
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import tomlkit
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from qtlbench.analysis.report.answer import opening
-from qtlbench.analysis.report.colours import looks
-from qtlbench.analysis.report.display import Table
-from qtlbench.analysis.report.figures import Picture
-from qtlbench.analysis.report.formats import amount, ranges
-from qtlbench.analysis.report.provenance import provenance
-from qtlbench.analysis.report.remarks import remarks
-from qtlbench.analysis.statistics.findings import Findings
-from qtlbench.analysis.statistics.results import METRICS
-from qtlbench.heads.catalogue import CustomCircuit
-from qtlbench.wording import counted
+from qtlbench.analysis.report.references import author_and_year, set_citations
+from qtlbench.analysis.report.tables.scores import best
+from qtlbench.analysis.report.tables.text import TextTable
+from qtlbench.analysis.report.words import Words, templates
+from qtlbench.heads.circuits.source import CircuitSource
 
 
 def _prose(text: str) -> Markup:
     """Escaped, with a name in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    cited = set_citations(text, str, author_and_year)
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(cited))))
 
 
-def _definition(circuit: CustomCircuit) -> str:
+def _definition(circuit: CircuitSource) -> str:
     """The function alone: the rest of a user's file may not be meant for the page's readers."""
-    for node in ast.walk(ast.parse(circuit.source)):
-        if isinstance(node, ast.FunctionDef) and node.name == circuit.function:
-            return ast.get_source_segment(circuit.source, node) or node.name
-    return f"{circuit.function} in {Path(circuit.filename).name}"
+    try:
+        functions = [node for node in ast.walk(ast.parse(circuit.text)) if isinstance(node, ast.FunctionDef)]
+    except SyntaxError:
+        return circuit.text if circuit.name.endswith(".qasm") else ""
+    own = (ast.get_source_segment(circuit.text, node) for node in functions if node.name == circuit.function)
+    return next(own, None) or ""
 
 
-def write_page(
-    findings: Findings, tables: dict[str, Table], pictures: dict[str, Picture], path: Path
-) -> None:
-    environment = Environment(
-        loader=PackageLoader("qtlbench.analysis.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "prose": _prose,
-        "base64": lambda data: b64encode(data).decode(),
-        "counted": counted,
-    }
-    study = findings.study
-    page = environment.get_template("page.html.j2").render(
-        study=study,
-        findings=findings,
-        widths=ranges(sorted(set(study.runs["qubits"]) - {0})),
-        seeds=study.runs["seed"].n_unique(),
-        margins=[amount(study.margin(metric), metric) for metric in METRICS],
-        opening=opening(findings),
-        remarks=remarks(findings),
-        tables=tables,
-        pictures=pictures,
-        looks=looks(study.heads),
-        custom={v.head: _definition(v.spec.custom) for v in study.variants if v.spec.custom},
-        provenance=provenance(study),
-        settings=tomlkit.dumps(study.given.document),
-    )
-    path.write_text(page, encoding="utf-8")
+templates.filters |= {"prose": _prose, "definition": _definition}
+templates.filters["base64"] = lambda content: Markup(b64encode(content).decode())
+
+
+def first_screen(words: Words) -> str:
+    return templates.get_template("notebook.html.j2").render(words.context, table=best(words.findings))
+
+
+def whole_page(
+    words: Words, tables: Mapping[str, TextTable], figures: Mapping[str, Any], files: Mapping[str, bytes]
+) -> str:
+    """`figures` has each one's caption and size, and `files` all that can be saved from the page."""
+    settings = tomlkit.dumps(words.results.given.document)
+    template = templates.get_template("page.html.j2")
+    return template.render(words.context, tables=tables, figures=figures, files=files, settings=settings)

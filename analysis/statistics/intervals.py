@@ -9,13 +9,23 @@ that simultaneous intervals reach.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import inf, log, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
+from qtlbench.heads.training.metrics import Metric
+
 ALPHA = 0.05
 POWER = 0.8
 ROUNDING = 1e-12
+
+
+class Evidence(NamedTuple):
+    """How much the test examples can tell about one metric."""
+
+    freedom: float  # 0: they are too few for an interval
+    step: float  # the weight of one more example of the rarest kind
 
 
 @dataclass(frozen=True)
@@ -46,21 +56,28 @@ class Estimate:
     example_variance: float  # over test sets, with these seeds
     overlap: float  # the seed-by-example interaction, which each of the two contains
     seed_freedom: float
-    examples: int
+    evidence: Evidence
     unseen: float = 0.0  # what one example of a kind that the test set missed could add
     yes_or_no: bool = False
+    limit: float = inf
 
-    def guarded(self, largest_difference: float, yes_or_no: bool) -> "Estimate":
+    def guarded(self, metric: Metric, largest_difference: float) -> "Estimate":
         """Allow for disagreements too rare to have been seen, which a claim of equivalence must."""
         # One more disagreement each way, as in Bonett and Price's interval for paired proportions.
-        padding = 2 * ((1.0 if yes_or_no else largest_difference) / self.examples) ** 2
-        variance = self.example_variance + padding
-        return replace(self, example_variance=variance, unseen=1 / self.examples, yes_or_no=yes_or_no)
+        # AUROC keeps DeLong's variance: the rule of three alone guards it.
+        size = {"yes or no": 1.0, "fraction": 0.0, "unbounded": largest_difference}[metric.values]
+        return replace(
+            self,
+            example_variance=self.example_variance + 2 * (size * self.evidence.step) ** 2,
+            unseen=self.evidence.step,
+            yes_or_no=metric.values == "yes or no",
+            limit=inf if metric.values == "unbounded" else 1.0,
+        )
 
     def interval(self, alpha: float) -> Interval:
         """Two-sided, at the confidence 1 - alpha."""
         over_seeds = stdtrit(self.seed_freedom, 1 - alpha / 2)
-        over_examples = stdtrit(self.examples - 1, 1 - alpha / 2)
+        over_examples = stdtrit(self.evidence.freedom, 1 - alpha / 2)
         seeds = over_seeds**2 * self.seed_variance
         examples = over_examples**2 * max(self.example_variance - self.overlap, 0.0)
         half_width = max(
@@ -71,21 +88,24 @@ class Estimate:
         error = sqrt(max(self.seed_variance - self.overlap, 0.0) + self.example_variance)
         detectable = half_width + stdtrit(self.seed_freedom, POWER) * error
         share = seeds / half_width**2 if half_width else 0.0
-        limit = 1.0 if self.yes_or_no else inf
-        return Interval(self.value, float(half_width), min(float(detectable), limit), float(share), limit)
+        return Interval(
+            self.value, float(half_width), min(float(detectable), self.limit), float(share), self.limit
+        )
 
 
-def estimate(scores: np.ndarray, weights: np.ndarray, runs: Iterable[tuple[int, int]]) -> Estimate | None:
+def estimate(
+    scores: np.ndarray, weights: np.ndarray, runs: Iterable[tuple[int, int]], evidence: Evidence
+) -> Estimate | None:
     """The sum over runs of weight times mean score; None where its uncertainty cannot be known.
 
-    `scores` is (runs, examples), and `runs` holds each one's (qubits, seed). Runs of one width must have
+    `scores` is (runs, test units), and `runs` holds each one's (qubits, seed). Runs of one width must have
     one weight. Runs of one seed may be correlated in any way, and widths may have different seeds.
     """
     widths, seeds = (np.unique(axis, return_inverse=True)[1] for axis in zip(*runs, strict=True))
     counts = np.bincount(widths)
     repeats = counts[widths]
     examples = scores.shape[1]
-    if counts.max() < 2 or examples < 2:
+    if counts.max() < 2 or not evidence.freedom:
         return None
 
     # Row s of `pull` is seed s's part in the sum: its runs' departures from their widths' means.
@@ -112,7 +132,7 @@ def estimate(scores: np.ndarray, weights: np.ndarray, runs: Iterable[tuple[int, 
         example_variance=float(combined.var(ddof=1) / examples),
         overlap=float(pulls.var(axis=1, ddof=1).sum() / examples),
         seed_freedom=float(freedom),
-        examples=examples,
+        evidence=evidence,
     )
 
 

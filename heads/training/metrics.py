@@ -3,7 +3,7 @@
 Every function takes probabilities (rows, classes), labels (rows,) and each row's fold (rows,).
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,14 +12,6 @@ import numpy as np
 # A score, or None where these labels do not define it; and each row's influence on it. Influences have
 # mean zero, and the score's error is, to first order, the mean of a new sample of them.
 Measured = tuple[float | None, np.ndarray | None]
-
-UNEVEN_SHARE = 0.2
-
-
-def is_uneven(counts: Sequence[int]) -> bool:
-    """Whether the rarest class has under a fifth of an even share of the rows: 10% with two classes."""
-    present = [count for count in counts if count]
-    return min(present) < UNEVEN_SHARE * sum(present) / len(present)
 
 
 def _mean(values: np.ndarray) -> Measured:
@@ -44,22 +36,29 @@ def _balanced_accuracy(probabilities: np.ndarray, labels: np.ndarray, folds: np.
 
 
 def _auroc(probabilities: np.ndarray, labels: np.ndarray, folds: np.ndarray) -> Measured:
-    """Each class against the rest, within each fold: different models' scores are not on one scale."""
     areas, influence = [], np.zeros(len(labels))
-    for fold in np.unique(folds):
-        rows = np.flatnonzero(folds == fold)
-        present = np.unique(labels[rows])
-        for label in present[1:] if len(present) == 1 or probabilities.shape[1] == 2 else present:
-            positive, negative = rows[labels[rows] == label], rows[labels[rows] != label]
-            hits, others = probabilities[positive, label], probabilities[negative, label]
-            beats, beaten = _placements(hits, others), 1 - _placements(others, hits)
-            areas.append(beats.mean())
-            influence[positive] += (beats - areas[-1]) / len(positive)
-            influence[negative] += (beaten - areas[-1]) / len(negative)
+    for label, positive, negative in rankings(labels, folds, probabilities.shape[1]):
+        hits, others = probabilities[positive, label], probabilities[negative, label]
+        beats, beaten = placements(hits, others), 1 - placements(others, hits)
+        areas.append(beats.mean())
+        influence[positive] += (beats - areas[-1]) / len(positive)
+        influence[negative] += (beaten - areas[-1]) / len(negative)
     return (float(np.mean(areas)), influence * len(labels) / len(areas)) if areas else (None, None)
 
 
-def _placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+def rankings(
+    labels: np.ndarray, folds: np.ndarray, classes: int
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each class, its rows and the others, fold by fold: different models' scores are not on one scale."""
+    for fold in np.unique(folds):
+        rows = np.flatnonzero(folds == fold)
+        own = labels[rows]
+        present = np.unique(own)
+        for label in present[1:] if classes == 2 or len(present) == 1 else present:
+            yield label, rows[own == label], rows[own != label]
+
+
+def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     """DeLong's: the share of the others that each score exceeds, a tie counting as half."""
     others = np.sort(others)
     return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (

@@ -77,7 +77,7 @@ def predict(
 
     import polars as pl
 
-    from qtlbench.analysis.report.csv_text import csv_text
+    from qtlbench.analysis.report.formats import csv_text
     from qtlbench.console import waiting
 
     ids, vectors = examples.read(trained)

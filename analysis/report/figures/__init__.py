@@ -1,54 +1,53 @@
-"""The report's figures, each written as PDF and PNG."""
+"""The report's figures. Each is one column of a journal wide, so that it can be read on a phone too."""
 
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from io import BytesIO
 from textwrap import fill
 from typing import NamedTuple
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from qtlbench.analysis.report.figures import circuits, curves, depths, forest, widths
-from qtlbench.analysis.report.figures.style import STYLE, Plot
+from qtlbench.analysis.report.figures import circuits, classes, curves, forest, scores
+from qtlbench.analysis.report.figures.style import STYLE, Cast, Plot
 from qtlbench.analysis.report.formats import OPTIMISTIC
-from qtlbench.analysis.statistics.findings import Findings
-from qtlbench.analysis.statistics.results import METRICS
+from qtlbench.analysis.report.words import Words
 
 
 class Picture(NamedTuple):
+    name: str
+    section: str  # of the page
     caption: str
-    png: bytes
     inches: tuple[float, float]
+    png: bytes
+    pdf: bytes
 
 
-def write_figures(findings: Findings, folder: Path) -> Iterator[tuple[str, Picture]]:
-    """Yields each figure's name and picture once its files are written."""
-    folder.mkdir()
-    # A user's matplotlibrc must not change a report, nor a glyph that the font lacks disturb the terminal.
+@contextmanager
+def _styled() -> Iterator[None]:
+    """A user's matplotlibrc must not change a report, nor a missing glyph disturb the terminal."""
     with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings(action="ignore"):
-        for plot in filter(None, _plots(findings)):
-            figure = plot.figure
-            if engine := figure.get_layout_engine():
-                engine.execute(figure)  # once, for both formats
-                figure.set_layout_engine(None)
-            if findings.study.given.optimistic:
-                _add_banner(figure, OPTIMISTIC)
-            png = folder / f"{plot.name}.png"
-            figure.savefig(png, pil_kwargs={"compress_level": 3})
-            figure.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
-            yield plot.name, Picture(plot.caption, png.read_bytes(), tuple(figure.get_size_inches()))
+        yield
 
 
-def _plots(findings: Findings) -> Iterator[Plot | None]:
-    for draw in (forest.verdict, forest.verdict_by_width, forest.parts, widths.time):
-        yield draw(findings)
-    for metric in METRICS:
-        yield widths.scores(findings, metric)
-        yield depths.scores(findings, metric)
-    for draw in (curves.by_head, curves.by_width, curves.at_widths):
-        yield draw(findings)
-    yield from circuits.drawings(findings)
+def plots(words: Words) -> list[Plot]:
+    cast = Cast(words)
+    with _styled():
+        made = [plot for module in (forest, scores, classes, curves, circuits) for plot in module.plots(cast)]
+        for plot in made if words.results.given.optimistic else ():
+            _add_banner(plot.figure, OPTIMISTIC)
+    return made
+
+
+def pictures(words: Words) -> Iterator[Picture]:
+    for name, section, caption, figure in plots(words):
+        png, pdf = BytesIO(), BytesIO()
+        with _styled():
+            figure.savefig(png, format="png", pil_kwargs={"compress_level": 4})
+            figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        yield Picture(name, section, caption, tuple(figure.get_size_inches()), png.getvalue(), pdf.getvalue())
 
 
 def _add_banner(figure: Figure, text: str) -> None:

@@ -1,4 +1,6 @@
-"""A drawing of each circuit, from the description that the simulators run."""
+"""A drawing of each circuit, at a size that shows its pattern."""
+
+from collections.abc import Iterator, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PatchCollection
@@ -6,107 +8,120 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
-from qtlbench.analysis.report.figures.style import WIDTH, Plot, line_of
-from qtlbench.analysis.statistics.findings import Findings
-from qtlbench.analysis.statistics.results import Variant
-from qtlbench.heads.circuits.ansatzes import Circuit, Cnot, Gate, describe
-from qtlbench.wording import counted
+from qtlbench.analysis.report.figures.style import WIDTH, Cast, Plot, shortened
+from qtlbench.heads.circuits.sketch import Box, Sketch
 
-QUBITS, LAYERS = 4, 2  # enough to show the pattern
-INCHES = 0.34  # between two wires
-BOX, CNOT = 1.15, 0.6  # the width of a column
+INCHES = 0.3  # between two wires, which is the unit of a drawing
+START, END = 0.8, 1.2  # the room for a wire's state and for its read-out
+MOST_ROWS = 4
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
-def drawings(findings: Findings) -> list[Plot]:
-    deepest = (max(findings.study.of(head), key=lambda v: v.spec.depth) for head in findings.study.heads)
-    return [_drawing(findings, v, v.spec.kind.circuit) for v in deepest if v.spec.kind.circuit]
+def plots(cast: Cast) -> Iterator[Plot]:
+    for head in cast.results.heads:
+        spec = max((variant.spec for variant in cast.results.of(head)), key=lambda spec: spec.depth)
+        # A frozen circuit has its circuit's gates.
+        if spec.is_quantum and spec.derived != "frozen" and spec.circuit and (sketch := spec.circuit.sketch):
+            rows = _rows(columns(sketch.gates))
+            figure = _drawing(sketch, rows[:MOST_ROWS], cast.line(head)["color"])
+            caption = cast.words.say("captions.circuit", head, sketch, len(rows) > MOST_ROWS)
+            yield Plot(f"circuit-{head}", "heads", caption, figure)
 
 
-def columns(circuit: Circuit) -> list[list[Gate]]:
-    """The gates in order; a gate joins the last column if that is of its kind and has room."""
-    placed: list[list[Gate]] = []
-    for gate in circuit.gates:
+def _span(gate: Box) -> range:
+    wires = gate.wires + gate.controls
+    return range(min(wires), max(wires) + 1)
+
+
+def columns(gates: Sequence[Box]) -> list[list[Box]]:
+    """The gates in order. A gate joins the last columns while they are of its kind and have room."""
+    placed: list[list[Box]] = []
+    for gate in gates:
         position = len(placed)
         for earlier in reversed(range(len(placed))):
             column = placed[earlier]
-            if type(column[0]) is not type(gate) or any(_wires(gate) & _wires(other) for other in column):
+            if any(set(_span(gate)) & set(_span(other)) for other in column):
                 break
-            position = earlier
+            if column[0].name == gate.name:
+                position = earlier
         if position == len(placed):
             placed.append([])
         placed[position].append(gate)
     return placed
 
 
-def _wires(gate: Gate) -> set[int]:
-    return set(range(min(gate), max(gate) + 1)) if isinstance(gate, Cnot) else {gate.wire}
+def _text(gate: Box) -> list[str]:
+    angles = [angle.translate(SUBSCRIPTS) if angle[:1] in "xθ" else angle for angle in gate.angles]
+    angles = [f"{angles[0]}…{angles[-1]}"] if len(angles) > 2 else angles
+    return [shortened(line, 14) for line in (gate.name, ",".join(angles)) if line]
+
+
+def _is_cnot(gate: Box) -> bool:
+    return gate.name == "X" and bool(gate.controls)
+
+
+def _width(column: list[Box]) -> float:
+    return max(0.55 if _is_cnot(gate) else 0.5 + 0.23 * max(map(len, _text(gate))) for gate in column)
+
+
+def _rows(placed: list[list[Box]]) -> list[list[list[Box]]]:
+    rows: list[list[list[Box]]] = [[]]
+    for column in placed:
+        if sum(map(_width, [*rows[-1], column])) > WIDTH / INCHES - START - END:
+            rows.append([])
+        rows[-1].append(column)
+    return rows
 
 
 class _Sheet:
     """Collects boxes, lines and dots, which matplotlib draws far faster together."""
 
-    def __init__(self, axes: Axes) -> None:
-        self.axes = axes
+    def __init__(self, axes: Axes, tint: tuple[float, ...]) -> None:
+        self.axes, self.tint = axes, tint
         self.shapes: list[Rectangle | Circle] = []
         self.lines: list[list[tuple[float, float]]] = []
 
-    def box(self, x: float, wires: range, text: str, fill: object = "white", width: float = BOX) -> None:
-        corner = (x + 0.1, wires[0] - 0.4)
-        self.shapes.append(Rectangle(corner, width - 0.2, len(wires) - 0.2, fc=fill, ec="black", lw=0.6))
-        self.axes.text(x + width / 2, (wires[0] + wires[-1]) / 2, text, ha="center", va="center", size=7)
-
-    def cnot(self, x: float, gate: Cnot) -> None:
-        x += CNOT / 2
-        beyond = gate.target + (0.17 if gate.target > gate.control else -0.17)
-        self.shapes.append(Circle((x, gate.control), 0.08, color="black", lw=0))
-        self.shapes.append(Circle((x, gate.target), 0.17, fc="none", ec="black", lw=0.6))
-        self.lines.append([(x, gate.control), (x, beyond)])
+    def gate(self, gate: Box, x: float, top: float, width: float) -> None:
+        middle, span = x + width / 2, _span(gate)
+        beyond = 0.17 * _is_cnot(gate)
+        ends = span[0] - beyond * (span[0] in gate.wires), span[-1] + beyond * (span[-1] in gate.wires)
+        self.lines.append([(middle, top + end) for end in ends])
+        self.shapes += [Circle((middle, top + wire), 0.09, color="black", lw=0) for wire in gate.controls]
+        if _is_cnot(gate):
+            self.shapes.append(Circle((middle, top + gate.wires[0]), 0.17, fc="none", ec="black", lw=0.6))
+            return
+        # One box over neighbouring wires; otherwise one on each, so that no other wire seems to take part.
+        together = max(gate.wires) - min(gate.wires) < len(gate.wires)
+        for first, many in [(min(gate.wires), len(gate.wires))] if together else [(w, 1) for w in gate.wires]:
+            fill = self.tint if gate.is_trained else "white"
+            corner = (x + 0.08, top + first - 0.44)
+            self.shapes.append(Rectangle(corner, width - 0.16, many - 0.12, fc=fill, ec="black", lw=0.6))
+            text = "\n".join(_text(gate))
+            self.axes.text(
+                middle, top + first + (many - 1) / 2, text, ha="center", va="center", linespacing=0.95
+            )
 
     def finish(self) -> None:
         self.axes.add_collection(LineCollection(self.lines, colors="black", linewidths=0.6, zorder=1))
         self.axes.add_collection(PatchCollection(self.shapes, match_original=True, zorder=2))
 
 
-def _drawing(findings: Findings, variant: Variant, name: str) -> Plot:
-    layers = min(variant.spec.depth, LAYERS)
-    circuit = describe(name, QUBITS, layers)
-    tint = tuple(0.7 + 0.3 * part for part in to_rgb(line_of(findings, variant)["color"]))
-    figure = Figure()
-    sheet = _Sheet(figure.add_axes((0, 0, 1, 1), aspect="equal", frameon=False, xticks=[], yticks=[]))
-    x = _prepare(sheet, circuit)
-    for column in columns(circuit):
-        for gate in column:
-            if isinstance(gate, Cnot):
-                sheet.cnot(x, gate)
-                continue
-            weight = gate.angle - circuit.input_angles
-            angle = (f"x{gate.angle}" if weight < 0 else f"θ{weight}").translate(SUBSCRIPTS)
-            fill = "white" if weight < 0 else tint
-            sheet.box(x, range(gate.wire, gate.wire + 1), f"R{gate.axis}\n{angle}", fill)
-        x += CNOT if isinstance(column[0], Cnot) else BOX
-    for wire in range(QUBITS):
-        sheet.lines.append([(0, wire), (x + 0.2, wire)])
-        sheet.axes.text(-0.1, wire, "|0⟩", ha="right", va="center")
-        sheet.axes.text(x + 0.3, wire, "⟨Z⟩", va="center")
+def _drawing(sketch: Sketch, rows: list[list[list[Box]]], colour: str) -> Figure:
+    pitch = sketch.qubits + 0.5
+    figure = Figure((WIDTH, (len(rows) * pitch - 0.3) * INCHES))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH / INCHES), ylim=(len(rows) * pitch - 0.9, -0.6))
+    axes.set_axis_off()
+    sheet = _Sheet(axes, tuple(0.72 + 0.28 * part for part in to_rgb(colour)))
+    whole = sum(len(column) for row in rows for column in row) == len(sketch.gates)
+    for position, row in enumerate(rows):
+        x, top = START, position * pitch
+        for column in row:
+            for gate in column:
+                sheet.gate(gate, x, top, _width(column))
+            x += _width(column)
+        for wire, readout in enumerate(sketch.readouts):
+            sheet.lines.append([(START - 0.1, top + wire), (x + 0.1, top + wire)])
+            axes.text(START - 0.13, top + wire, "…" if position else "|0⟩", ha="right", va="center")
+            axes.text(x + 0.15, top + wire, readout if whole and row is rows[-1] else "…", va="center")
     sheet.finish()
-    sheet.axes.text(-0.8, -0.85, variant.head, va="center", size=8.5)
-    sheet.axes.set(xlim=(-0.9, x + 1.1), ylim=(QUBITS - 0.4, -1.2))
-    figure.set_size_inches(min((x + 2) * INCHES, WIDTH), (QUBITS + 0.8) * INCHES)
-
-    caption = f"`{variant.head}`: {variant.spec.kind.summary}. Drawn at {QUBITS} qubits"
-    return Plot(
-        f"circuit-{variant.head}", caption + (f" and {counted(layers, 'layer')}." if layers else "."), figure
-    )
-
-
-def _prepare(sheet: _Sheet, circuit: Circuit) -> float:
-    """Draws the starting state, and returns where the gates begin."""
-    if circuit.start == "amplitudes":
-        sheet.box(0.1, range(QUBITS), "x / ‖x‖\nas\namplitudes", width=2.2)
-        return 2.3
-    if circuit.start == "plus":
-        for wire in range(QUBITS):
-            sheet.box(0.1, range(wire, wire + 1), "H", width=0.9)
-        return 1.0
-    return 0.1
+    return figure

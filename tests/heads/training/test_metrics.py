@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics
 
-from qtlbench.heads.training.metrics import AUROC, BALANCED_ACCURACY, METRICS, is_uneven, scores
+from qtlbench.heads.training.metrics import AUROC, BALANCED_ACCURACY, METRICS, scores
 
 
 def sample(rows, classes, seed=0):
@@ -59,4 +59,3 @@ def test_predicting_the_commonest_class_is_chance_when_classes_weigh_the_same():
     labels = (np.arange(100) < 2).astype(int)
     always = np.tile([0.98, 0.02], (100, 1))
     assert BALANCED_ACCURACY.score(always, labels) == AUROC.score(always, labels) == 0.5
-    assert [is_uneven(counts) for counts in ([98, 2], [90, 10], [50, 45, 5], [5, 5, 0])] == [1, 0, 1, 0]
