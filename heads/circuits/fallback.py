@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
@@ -137,7 +138,10 @@ def _execute(tapes: list[QuantumScript], batch: int, device: Any, **options: Any
     if first.batch_size and len(tapes) == 1 and not backprop:  # no other method differentiates a batch
         tapes = list(qml.transforms.broadcast_expand(first)[0])
     rows = [
-        [torch.as_tensor(leaf) for leaf in qml.pytrees.flatten(result)[0]]
+        [
+            torch.as_tensor(leaf if torch.is_tensor(leaf) else np.asarray(leaf))
+            for leaf in qml.pytrees.flatten(result)[0]
+        ]
         for result in qml.execute(tapes, device, interface="torch", **options)
     ]
     if len(tapes) == 1 and tapes[0].batch_size == batch:

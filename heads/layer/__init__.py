@@ -84,12 +84,14 @@ class QuantumLayer(qml.qnn.TorchLayer):
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         shape = inputs.shape
-        route = self._route_for(shape[-1] if shape else 1)
+        size = shape[-1] if shape else 1
+        cause = _beyond_our_simulators(inputs)
+        route = Route(self.qnode, size, {}) if cause else self._route_for(size)
         weights = self._weights()
         if not inputs.is_floating_point() and not inputs.is_complex():
             inputs = inputs.to(weights[0].dtype if weights else torch.get_default_dtype())
-        rows = inputs if len(shape) == 2 else inputs.reshape(-1, route.inputs)
-        if cause := route.cause or _beyond_our_simulators(rows):
+        rows = inputs if len(shape) == 2 else inputs.reshape(-1, size)
+        if cause := cause or route.cause:
             return self._on_pennylane(cause, route, rows, weights, shape[:-1])
         if rows.is_cpu and rows.dtype in _NATIVE:
             values = self._simulated(route, rows, weights)
@@ -140,6 +142,10 @@ class QuantumLayer(qml.qnn.TorchLayer):
     def __getstate__(self) -> dict[str, Any]:
         qnode = copy.copy(self.qnode)
         qnode._tape = qnode._qfunc_output = None  # they hold tensors of the QNode's last call
+        qnode._init_args = dict(qnode._init_args)
+        if hasattr(qnode.device, "_statevector"):  # lightning's, which cannot be copied and is made anew
+            qnode.device = qnode._init_args["device"] = copy.copy(qnode.device)
+            qnode.device._statevector = None
         return super().__getstate__() | {"qnode": Portable(qnode), "_route": None, "_warned": set()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -58,7 +58,8 @@ def verified(
         generators = shared_generators()
         first = attempt()
         surroundings = Surroundings(function)
-        second = attempt()
+        with surroundings.refusing_entropy():
+            second = attempt()
         if name := surroundings.changed():
             raise Untraceable(f"each call changes {name!r}, on which the gates may depend")
         if shared_generators() != generators or vars(second.circuit) != vars(first.circuit):
@@ -86,7 +87,7 @@ def _diagnosis(error: BaseException, function: Callable[..., Any], inputs: int, 
     """Real numbers tell a limit of tracing from a fault of the function."""
     place = getattr(error, "place", "") or failing_line(error) or first_line_of(function)
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        if isinstance(error, ValueRead):
+        if isinstance(error, ValueRead | TypeError):  # torch.tensor([symbol]) gives the second
             with suppress(Exception):
                 if _cuts_gradient(function, inputs, shapes):
                     return HeadError(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
-from pennylane.ops.op_math import Adjoint, Controlled
+from pennylane.ops.op_math import Adjoint, Controlled, Exp, Pow
+from scipy.linalg import schur
 
 from qtlbench.heads.circuits.description import Channel, Clifford, Gate, Rotation
 from qtlbench.heads.circuits.tracing.blame import Untraceable
@@ -22,8 +23,9 @@ Terms = tuple[tuple[str, float], ...]  # the gate is the product of exp(-i facto
 _CLIFFORDS = {qml.H: "H", **{getattr(qml, name): name for name in ("S", "X", "Y", "Z", "CNOT", "CZ", "SWAP")}}
 _NOTHING = (qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot)
 # The Pauli strings in the generator of each of these commute.
-_GENERATED = {qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.U1, qml.SingleExcitation, qml.DoubleExcitation}
-_GENERATED |= {qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY, qml.CRX, qml.CRY, qml.CRZ, qml.CPhase}
+_GENERATED = {qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.U1, qml.CRX, qml.CRY, qml.CRZ, qml.CPhase}
+_GENERATED |= {qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY}
+_GENERATED |= {getattr(qml, f"{n}Excitation{s}") for n in ("Single", "Double") for s in ("", "Plus", "Minus")}
 # Each is exp(i angle (1 - P) / 2), with its phase, which matters under a control.
 _ROOTS = {qml.X: ("X", pi), qml.Y: ("Y", pi), qml.Z: ("Z", pi), qml.S: ("Z", pi / 2), qml.T: ("Z", pi / 4)}
 _ROOTS[qml.SX] = ("X", pi / 2)
@@ -81,6 +83,8 @@ class Lowering:
         elif isinstance(op, Controlled) and not _has_ladder(op):
             added = zip(wires, map(bool, op.control_values), strict=False)
             yield from self.gates(op.base, (*controls, *added))
+        elif isinstance(op, Exp) and _commutes(op.base.pauli_rep):
+            yield from self._exponential(op, controls)
         elif isinstance(op, Adjoint):
             for gate in reversed(list(self.gates(op.base, controls))):
                 yield from self._inverse(gate)
@@ -93,6 +97,14 @@ class Lowering:
         if slots.numel() != 1:
             raise Untraceable(f"{op.name} gets {slots.numel()} angles for one example")
         return int(slots)
+
+    def _exponential(self, op: Exp, controls: Controls) -> Iterator[Gate]:
+        for word, factor in op.base.pauli_rep.items():
+            real, imaginary = self._formulas.parts(int(slots_of(op.coeff * factor, self._formulas)))
+            if real != self._formulas.zero:
+                raise Untraceable("an exponential is not unitary")
+            wires = tuple(self._wires[wire] for wire in word)
+            yield from self._rotations((("".join(word.values()), -2),), wires, imaginary, controls)
 
     def _rotations(
         self, terms: Terms, wires: tuple[int, ...], angle: int, controls: Controls
@@ -145,6 +157,10 @@ def _controlled_pauli(pauli: str, target: int, control: int, on: bool) -> list[G
     return gates if on else [*gates, Clifford(pauli, (target,))]
 
 
+def _commutes(sentence: qml.pauli.PauliSentence | None) -> bool:
+    return sentence is not None and all(a.commutes_with(b) for a, b in combinations(sentence, 2))
+
+
 def _has_ladder(op: Controlled) -> bool:
     return len(op.control_wires) > _MOST_CONTROLS and isinstance(op, qml.MultiControlledX)
 
@@ -154,6 +170,18 @@ def _decomposition(op: Operator) -> list[Any]:
         return _synthesis(constant(op.data[0], "the matrix of QubitUnitary").astype(complex), op.wires)
     if isinstance(op, qml.StatePrep) and isinstance(op.data[0], Symbolic):
         raise Untraceable(f"{op.name} is complex, or is not the circuit's one start")
+    if isinstance(op, qml.Projector):
+        raise Untraceable("it postselects a measurement")
+    if (
+        isinstance(op, Pow)
+        and op.z % 1
+        and op.data
+        and not any(isinstance(value, Symbolic) for value in op.data)
+    ):
+        # PennyLane's devices take the principal root of a matrix, where its decomposition scales an angle.
+        form, basis = schur(constant(qml.matrix(op.base)), output="complex")
+        roots = (np.diag(form) * np.exp(-1j * _ROUNDING)) ** op.z  # so that -1 keeps the angle +pi
+        return _synthesis(basis * roots @ basis.conj().T, op.wires)
     if op.has_decomposition:
         return op.decomposition()
     if op.has_matrix:

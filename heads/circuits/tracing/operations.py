@@ -34,12 +34,28 @@ _KEEP_INTEGERS = {"add", "sub", "rsub", "mul", "neg", "abs", "where", "remainder
 
 def dispatch(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     name = function.overloadpacket.__name__
-    first = next(a for a in tree_leaves((args, kwargs)) if isinstance(a, Symbolic))
+    tensors = [a for a in tree_leaves((args, kwargs)) if isinstance(a, torch.Tensor)]
+    first = next(a for a in tensors if isinstance(a, Symbolic))
+    for tensor in tensors:
+        if not isinstance(tensor, Symbolic):
+            constant(tensor)  # now, since what is computed from it below will not look trainable
     named = dict(zip((a.name for a in function._schema.arguments), args, strict=False)) | kwargs
     if function.namespace == "prims":  # what torch's decompositions end in
         return function.impl_aten(*args, **kwargs)
     if torch.Tag.nondeterministic_seeded in function.tags:
         raise Untraceable("it draws random numbers")
+    if function.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        return function.decompose(*args, **kwargs)
+    if torch.Tag.inplace_view in function.tags:
+        return _reshaped_in_place(function, *args, **kwargs)
+    if name in ("_conj", "conj_physical"):
+        return _complex(first.formulas, "conj", args, first.dtype)
+    if name == "view_as_real":
+        return torch.stack(
+            [_complex(first.formulas, part, args, torch.float64) for part in ("real", "imag")], -1
+        )
+    if name in ("clamp", "clamp_min", "clamp_max"):
+        kwargs = {"share": scalars.SHARES_ON_BOUND[function._overloadname]}
     if name in ("_local_scalar_dense", "is_nonzero"):
         return first.item()
     if name.startswith("bitwise_") and first.dtype == torch.bool:
@@ -56,6 +72,8 @@ def dispatch(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         return args[0]
     if name != "detach" and (name in _MOVES or function.is_view) and not named.get("accumulate"):
         return _move(first, function, named)
+    if name.endswith("_") and isinstance(args[0], Symbolic):
+        return args[0].copy_(getattr(torch.ops.aten, name[:-1])(*args, **kwargs))
     if any(map(_is_complex, args)) and name != "detach":
         raise Untraceable(f"torch.{name} of complex numbers has no formula")
     if name in POINTWISE or name in PREDICATES:
@@ -64,8 +82,6 @@ def dispatch(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         return _reduction(first, name, named)
     if name in _COMPOSED:
         return _COMPOSED[name](*args)
-    if name.endswith("_") and isinstance(args[0], Symbolic):
-        return args[0].copy_(getattr(torch.ops.aten, name[:-1])(*args, **kwargs))
     if function in decomposition_table:
         try:
             return decomposition_table[function](*args, **kwargs)
@@ -88,7 +104,7 @@ def _move(first: Symbolic, function: Any, named: dict[str, Any]) -> Any:
 
     if function.overloadpacket.__name__ == "constant_pad_nd":
         named.setdefault("value", 0)
-    if "dtype" in named or "view_as" in function.__name__:
+    if "dtype" in named or "view_as_complex" in function.__name__:
         raise Untraceable(f"torch.{function.__name__} has no formula")
     arguments = {
         key: tree_map(lambda part: slots_of(part, first.formulas), value)
@@ -144,8 +160,10 @@ def _complex(formulas: Formulas, name: str, args: tuple, dtype: torch.dtype) -> 
     return _each(formulas, one, args, dtype)
 
 
-def complex_part(name: str, value: Symbolic) -> Symbolic:
-    return _complex(value.formulas, name, (value,), value.dtype if name == "conj" else torch.float64)
+def _reshaped_in_place(function: Any, value: Symbolic, *args: Any, **kwargs: Any) -> Symbolic:
+    function(value.slots, *args, **kwargs)
+    with torch._C._DisableTorchDispatch():
+        return value.as_strided_(value.slots.shape, value.slots.stride())  # type: ignore[return-value]
 
 
 def _converted(value: Any, dtype: torch.dtype) -> Any:
@@ -154,7 +172,7 @@ def _converted(value: Any, dtype: torch.dtype) -> Any:
     if dtype.is_floating_point and dtype.itemsize < 4:
         raise Untraceable(f"it rounds a value to {dtype}")
     if value.is_complex() and not dtype.is_complex:
-        value = complex_part("real", value)
+        value = value.real
     if dtype == torch.bool:
         value = value != 0
     elif value.is_floating_point() and not (dtype.is_floating_point or dtype.is_complex):

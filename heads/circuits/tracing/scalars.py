@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import frexp, inf, log, pi
+from typing import Any
+
+import torch
 
 from qtlbench.heads.circuits.tracing.blame import Untraceable
 from qtlbench.heads.circuits.tracing.formulas import Formulas
@@ -84,15 +87,29 @@ def _divide(a: Scalar, b: Scalar, rounding_mode: str | None = None) -> Scalar:
     return (a / b).apply("floor") if rounding_mode == "floor" else _truncate(a / b)
 
 
-def _clamp(a: Scalar, min: Scalar | None = None, max: Scalar | None = None) -> Scalar:
-    a = a if min is None else (a < min).choose(min, a)
-    return a if max is None else (a > max).choose(max, a)
+def _share_on_bound(bound: Any) -> float:
+    with torch.inference_mode(False), torch.enable_grad():
+        value = torch.zeros((), requires_grad=True)
+        return float(torch.autograd.grad(value.clamp(min=bound), value)[0])
+
+
+# How much of the gradient clamp passes to a value that lies on a bound. Torch's releases differ, and so do
+# a bound that is a number and one that is a tensor.
+SHARES_ON_BOUND = {"default": _share_on_bound(0.0), "Tensor": _share_on_bound(torch.zeros(1))}
+
+
+def _clamp(
+    a: Scalar, min: Number | None = None, max: Number | None = None, share: float = SHARES_ON_BOUND["default"]
+) -> Scalar:
+    if min is not None:
+        a = a.equals(min).choose(a * share + min * (1 - share), (a < min).choose(min, a))
+    if max is not None:
+        a = a.equals(max).choose(a * share + max * (1 - share), (a > max).choose(max, a))
+    return a
 
 
 def _hardtanh(a: Scalar, min_val: Number = -1, max_val: Number = 1) -> Scalar:
-    """Unlike clamp, it has no gradient on its bounds."""
-    below, above = (a < min_val) + a.equals(min_val), (a > max_val) + a.equals(max_val)
-    return below.choose(min_val, above.choose(max_val, a))
+    return _clamp(a, min_val, max_val, share=0)
 
 
 def _softplus(a: Scalar, beta: Number = 1, threshold: Number = 20) -> Scalar:
@@ -142,13 +159,13 @@ POINTWISE: dict[str, Rule] = {
     "sign": _sign,
     "sgn": _sign,
     "angle": lambda a: (a < 0) * pi,
-    "relu": lambda a: ((a < 0) + a.equals(0)).choose(0, a),
+    "relu": lambda a: _clamp(a, 0, share=0),
     "hardtanh": _hardtanh,
     "hardsigmoid": lambda a: _hardtanh(a, -3, 3) / 6 + 0.5,
     "hardswish": lambda a: a * (_hardtanh(a, -3, 3) / 6 + 0.5),
     "clamp": _clamp,
     "clamp_min": _clamp,
-    "clamp_max": lambda a, max: _clamp(a, None, max),
+    "clamp_max": lambda a, max, share: _clamp(a, None, max, share),
     "maximum": lambda a, b: a.equals(b).choose((a + b) / 2, (a < b).choose(b, a)),
     "minimum": lambda a, b: a.equals(b).choose((a + b) / 2, (a > b).choose(b, a)),
     "ceil": lambda a: (a * -1).apply("floor") * -1,

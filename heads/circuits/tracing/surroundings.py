@@ -1,18 +1,21 @@
 """What a function reads besides its arguments: globals, closures, attributes and random generators.
 A trace holds only for as long as they stay as they were."""
 
+import os
 import pickle
 import random
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 import torch
 
-from qtlbench.heads.circuits.tracing.blame import is_library
+from qtlbench.heads.circuits.tracing.blame import Untraceable, current_line, is_library
 
 _MISSING = object()
 _PLAIN = (bool, int, float, complex, str, bytes, range, type(None), np.generic)
@@ -63,6 +66,29 @@ class Surroundings:
                 done |= names
                 for name in names & space.keys():
                     self._watch(space, name)
+
+    @contextmanager
+    def refusing_entropy(self) -> Iterator[None]:
+        """A generator with no seed leaves no state behind, but it asks the system for one. Watching every
+        call is slow, so this does it only for code that names default_rng."""
+
+        def watch(frame: FrameType, event: str, called: object) -> None:
+            # The frame is that of random.SystemRandom, which numpy calls from compiled code.
+            asked = event == "c_call" and called is os.urandom
+            if asked and not is_library((frame.f_back or frame).f_globals.get("__name__")):
+                raise Untraceable("it draws random numbers", current_line())
+
+        before = sys.getprofile()
+        if (
+            before or "default_rng" not in self._names or "RandomState" in self._names
+        ):  # it asks with a seed too
+            yield
+            return
+        sys.setprofile(watch)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
 
     def changed(self) -> str | None:
         """The name of something that is no longer as it was."""

@@ -47,13 +47,13 @@ class Symbolic(torch.Tensor):
         with torch._C.DisableTorchFunctionSubclass():
             if name in _WRITES and not isinstance(args[0], Symbolic):
                 _make_symbolic(args[0], next(a.formulas for a in args if isinstance(a, Symbolic)))
-            if name in ("real", "imag", "conj") and args[0].is_complex():  # torch makes these as views
-                return _operations().complex_part(name, args[0])
             return function(*args, **(kwargs or {}))
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        return _operations().dispatch(function, args, kwargs or {})
+        from qtlbench.heads.circuits.tracing.operations import dispatch  # which builds on this class
+
+        return dispatch(function, args, kwargs or {})
 
     def __getitem__(self, index: Any) -> torch.Tensor:
         """Most of a trace is indexing by integers, which need not pass through torch's dispatcher."""
@@ -120,8 +120,7 @@ class Symbolic(torch.Tensor):
         return getattr(torch, name)(*tensors)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        caller = sys._getframe(1).f_globals["__name__"]
-        if function is np.allclose and caller.startswith("pennylane") and self.known() is None:
+        if function is np.allclose and self.known() is None:
             return False if _asked_by_pennylane() else bool(self)
         return function._implementation(*args, **kwargs)
 
@@ -130,18 +129,12 @@ def _asked_by_pennylane() -> bool:
     """PennyLane asks whether an angle is special only to take a short cut, and its long way always holds.
     The same question from the user's code is a branch."""
     frame: Any = sys._getframe(2)
-    while frame.f_globals["__name__"].startswith(("pennylane.math", "functools")):
+    while frame.f_globals.get("__name__", "").startswith(("pennylane.math", "functools")):
         frame = frame.f_back
-    return frame.f_globals["__name__"].startswith("pennylane")
+    return frame.f_globals.get("__name__", "").startswith("pennylane")
 
 
 autoray.register_backend(Symbolic, "torch")  # qml.math goes by this
-
-
-def _operations() -> Any:
-    from qtlbench.heads.circuits.tracing import operations  # which builds on this module
-
-    return operations
 
 
 def slots_of(value: Any, formulas: Formulas) -> torch.Tensor:
@@ -171,4 +164,11 @@ def _make_symbolic(buffer: torch.Tensor, formulas: Formulas) -> None:
         raise Untraceable("it writes into a view of a constant tensor. Write a[i, j] in place of a[i][j]")
     other = Symbolic(formulas, slots_of(buffer, formulas), buffer.dtype)
     torch.utils.swap_tensors(buffer, other)
-    _undo.get().callback(torch.utils.swap_tensors, buffer, other)
+    _undo.get().callback(_swap_back, buffer, other)
+
+
+def _swap_back(buffer: torch.Tensor, original: torch.Tensor) -> None:
+    """As swap_tensors, which would object to the symbolic views that are left over."""
+    buffer.__class__, original.__class__ = original.__class__, buffer.__class__
+    buffer.__dict__, original.__dict__ = original.__dict__, buffer.__dict__
+    torch._C._swap_tensor_impl(buffer, original)
