@@ -2,35 +2,26 @@
 
 import json
 import os
-import re
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from qtlbench.console import say
 from qtlbench.errors import FeatureError, some
-from qtlbench.featurize.examples import plain, split_named
-from qtlbench.featurize.labels import MOST_CLASSES, label_key
+from qtlbench.featurize.examples import Corpus
+from qtlbench.featurize.readers.arrays import image_arrays
+from qtlbench.featurize.readers.folders import files_in_classes
 from qtlbench.featurize.readers.formats import open_table
-from qtlbench.featurize.readers.sources import holds_images, read_source, table_files
-from qtlbench.featurize.readers.table import Table
-from qtlbench.featurize.readers.vectors import as_vector
-from qtlbench.featurize.settings import Column, DataSettings
-from qtlbench.featurize.splits import split_corpus
+from qtlbench.featurize.readers.guess import Guess, guess_columns
+from qtlbench.featurize.readers.numbers import decimal_mark
+from qtlbench.featurize.readers.sources import read_source, table_files
+from qtlbench.featurize.readers.table import Format, Roles, Table, is_nested
+from qtlbench.featurize.settings import DataSettings
+from qtlbench.featurize.splits import Partition, split_corpus
 
-TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_WORD = re.compile(r"[^\W\d_]{2,}")
-_LABEL_NAMES = (
-    "label",
-    "labels",
-    "class",
-    "target",
-    "y",
-    "category",
-    "sentiment",
-    "rating",
-    "stars",
-    "quality",
-)
+FOLDS = 5
+_ENOUGH_OF_A_CLASS = 1000  # with fewer, a fifth of the rarest class is too small a test
 
 _TEMPLATE = """\
 # Run this study with `qtl run` and the name of this file.
@@ -38,65 +29,77 @@ _TEMPLATE = """\
 
 [data]
 {data}
-balance = false  # true: draw the same number of rows from each class
-# limit = 1000   # a seeded subset, for a quick look
+# balance = true  # draw the same number of rows from each class
+# limit = 1000    # a seeded subset, for a quick look
 
 [backbone]
 {backbone}
 
 [grid]
-heads = ["linear", "classical", "encoding-only", "ry"]  # `qtl list` shows them all
+# `qtl list` shows every head. Each circuit also meets its classical twin, and tuned baselines.
+heads = ["linear", "classical", "encoding-only", "ry"]
 qubits = "2,4,8"
 seeds = 6
 depth = 6
-
-[training]
-epochs = 30
-batch_size = {batch_size}
-learning_rate = 1e-3
 """
 _BACKBONES = {
     "image": 'model = "resnet18"  # or a Hugging Face image encoder, or a local folder',
-    "vector": 'model = "none"  # the data holds its own vectors',
-    "text": f'model = "{TEXT_MODEL}"  # any Hugging Face text encoder, or a local folder\n'
-    'pooling = "mean"  # or "cls", "pooler"',
+    "numbers": 'model = "none"  # the data is numbers already',
+    "text": 'model = "sentence-transformers/all-MiniLM-L6-v2"  # or any Hugging Face text encoder',
 }
 _COMMENTS = {
     "source": "relative to this file",
+    "header": "the first row is data, so columns go by position from 0",
+    "decimal": "as in 12,5",
     "text": "one column or a pair; names, or positions from 0",
-    "label": "the column of classes",
+    "label": "the column of classes: a guess, so check it",
     "split": "the column that holds train / validation / test",
-    "features": "the column of vectors",
+    "features": 'columns, or patterns such as "marker *"',
+    "group": "an id that repeats: its rows stay in one split, and count as one in intervals",
+    "folds": "the data is small, so every example is tested once, in place of one test split",
 }
 
 
 def draft_study(path: Path, relative_to: Path) -> str:
     """The text of a study file that is to lie in the folder `relative_to`."""
     path = path.resolve()
-    chosen, headings = _choose_columns(path)
-    kind = "vector" if "features" in chosen else "text" if chosen else "image"
-    data = DataSettings(source=str(path), **chosen)
-    corpus = read_source(data, kind == "vector", None, path)
-    found = [f"The columns are {some(headings, 20)}."] if any(headings) else []
+    kind = "image" if image_arrays(path) else files_in_classes(path)
+    table, guess, keys, hints = None, None, {}, []
+    if kind and path.is_dir():
+        hints.append(
+            r"# group = 'patient(\d+)'  # a pattern on a file's path, where several are of one subject"
+        )
+    elif not kind:
+        files = table_files(path)
+        file = next((file for file, split in files.items() if split == "train"), next(iter(files)))
+        table = open_table(file, Roles(), Format())
+        if not table.numbers:
+            raise FeatureError(f"{file} has no rows.")
+        guess = guess_columns(table, may_name_splits=len(files) == 1)
+        kind, keys = "text" if guess.text else "numbers", _keys(table, guess)
+    corpus = None
     try:
-        partition = split_corpus(corpus, data)
-    except FeatureError as error:  # the file is still the place to put it right
-        found.append(f"To put right first: {error}")
-    else:
-        totals = Counter(partition.classes[row.label] for rows in partition.rows.values() for row in rows)
-        found += [
-            f"Rows by class: {some((f'{name} {n:,}' for name, n in totals.most_common()), 10)}.",
-            *partition.notes,
-        ]
+        with TemporaryDirectory() as scratch:
+            data = DataSettings(source=str(path), **keys)
+            corpus = read_source(data, kind == "numbers", None, Path(scratch))
+            found = _on_splits(corpus, data, keys, hints)
+    except FeatureError as error:
+        if corpus is None and table is None:
+            raise
+        found = [f"To put right first: {error}"]  # the study file is the place for many a cure
+        say(found[0], "yellow")
+    if table and guess:
+        found = [*_on_columns(table, guess, corpus), *found]
     source = os.path.relpath(path, relative_to.resolve())
     if DataSettings(source=source).path is None or source.startswith("~"):
         source = f"./{source}"
-    settings = {"source": source, **chosen}
+    lines = [
+        f"{key} = {_toml(value)}  # {_COMMENTS[key]}" for key, value in {"source": source, **keys}.items()
+    ]
     return _TEMPLATE.format(
         found="\n".join("# " + "".join(c if c.isprintable() else " " for c in line) for line in found),
-        data="\n".join(f"{key} = {_toml(value)}  # {_COMMENTS[key]}" for key, value in settings.items()),
+        data="\n".join(lines + hints),
         backbone=_BACKBONES[kind],
-        batch_size=4 if len(corpus.examples) <= 5000 else 32,
     )
 
 
@@ -105,71 +108,63 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _choose_columns(path: Path) -> tuple[dict[str, Any], list[str]]:
-    """The [data] settings that name columns (none for images), and the table's headings."""
-    if holds_images(path) and any(entry.is_dir() for entry in path.iterdir()):
-        return {}, []
-    files = table_files(path)
-    file = next((file for file, split in files.items() if split == "train"), next(iter(files)))
-    table = open_table(file, DataSettings(source=str(path)))
-    if not table.numbers:
-        raise FeatureError(f"{file} has no rows.")
-    chosen: dict[str, Any] = {}
-    cells: dict[int, list[str]] = {}
-    for position, column in enumerate(table.columns):
-        if len(column) and (vector := as_vector(column[0])) is not None and len(vector) > 1:
-            if "features" not in chosen or table.headings[position] == "features":
-                chosen["features"] = _name(table, position)
-            continue
-        try:
-            values = list(filter(None, table.cells(position, "text")))
-        except FeatureError:  # lists or objects, which are neither texts nor labels
-            continue
-        if values and all(map(split_named, values)) and len(files) == 1:
-            chosen["split"] = _name(table, position)
-        elif 2 * len(values) > len(table.numbers):
-            cells[position] = values
-    label = _label_column(table, cells)
-    chosen = {"label": _name(table, label), **chosen}
-    if "features" not in chosen:
-        del cells[label]
-        texts = [_name(table, position) for position in _text_columns(table, cells)]
-        chosen = {"text": texts if len(texts) == 2 else texts[0], **chosen}
-    return chosen, table.headings
+def _keys(table: Table, guess: Guess) -> dict[str, Any]:
+    """The [data] settings that say how to read the table."""
+    keys: dict[str, Any] = {} if any(table.headings) else {"header": False}
+    if decimal_mark(table.columns[position] for position in guess.features) == ",":
+        keys["decimal"] = ","
+    for key in ("label", "split", "group"):
+        if (position := getattr(guess, key)) is not None:
+            keys[key] = table.column_at(position)
+    names = [table.column_at(position) for position in guess.text or guess.features]
+    # By default the features are all the columns but ids, so that another label needs no other edit.
+    if (
+        guess.text
+        or is_nested(table.columns[guess.features[0]])
+        or "restates the label" in guess.left_out.values()
+    ):
+        keys["text" if guess.text else "features"] = names if len(names) > 1 else names[0]
+    return keys
 
 
-def _name(table: Table, position: int) -> Column:
-    heading = table.headings[position]
-    return heading if heading and table.headings.count(heading) == 1 else position
+def _on_columns(table: Table, guess: Guess, corpus: Corpus | None) -> list[str]:
+    """What becomes of every column."""
+    uses = {guess.label: "the label", guess.split: "the split", guess.group: "the group"}
+    uses |= dict.fromkeys(guess.text, "text") | dict.fromkeys(guess.features, "features")
+    if corpus and corpus.columns:
+        coded = {column.name for column in corpus.columns if column.categories is not None}
+        uses |= {i: "categories" if str(table.column_at(i)) in coded else "numbers" for i in guess.features}
+    uses |= {position: f"left out ({reason})" for position, reason in guess.left_out.items()}
+    columns: dict[str, list[str]] = {}
+    for position in range(len(table.columns)):
+        columns.setdefault(uses[position], []).append(str(table.column_at(position)))
+    return ["The columns:", *(f"  {use}: {some(names, 200)}" for use, names in columns.items())]
 
 
-def _label_column(table: Table, cells: dict[int, list[str]]) -> int:
-    """One with a label's usual name, or else the one with the fewest different values."""
-    kinds = {
-        position: len({label_key(value[:200]) for value in values}) for position, values in cells.items()
-    }
-    few = [p for p, count in kinds.items() if 2 <= count <= min(MOST_CLASSES, len(cells[p]) // 2)]
-    named = [p for name in _LABEL_NAMES for p in few if plain(table.headings[p]) == name]
-    if not few:
-        raise FeatureError(
-            f"No column of {table.name} holds two or more classes that recur, so it has no labels."
-        )
-    return named[0] if named else min(reversed(few), key=kinds.__getitem__)
+def _on_splits(corpus: Corpus, data: DataSettings, keys: dict[str, Any], hints: list[str]) -> list[str]:
+    """What the splits will be. Small data gets folds: in `keys`, or in `hints` if it has splits of its own."""
+    partition = split_corpus(corpus, data)
+    totals = Counter(partition.classes[row.label] for rows in partition.rows.values() for row in rows)
+    given = {example.split for example in corpus.examples if example.label}
+    if min(totals.values()) < _ENOUGH_OF_A_CLASS and (folded := _folded(corpus, data)):
+        if given == {None}:
+            keys["folds"], partition = FOLDS, folded
+        else:
+            hints.append(f"# folds = {FOLDS}  # pools your splits, and tests every example once")
+    found = [f"Rows by class: {some((f'{name} {n:,}' for name, n in totals.most_common()), 10)}."]
+    found += [note for note in partition.notes if not note.startswith(("Left out the columns", "Of the "))]
+    if "test" in given:
+        found.append("The results are reported on your test split.")
+    elif "validation" in given and all(example.split != "test" for example in corpus.examples):
+        found += [
+            "The results are reported on a test split carved from your training rows. Your validation (val)",
+            "split only steers training. To report on it instead, rename it to test.",
+        ]
+    return found
 
 
-def _text_columns(table: Table, cells: dict[int, list[str]]) -> list[int]:
-    """The wordiest column, and a second if it reads like prose too."""
-    words = {
-        position: sum(len(_WORD.findall(value)) for value in values) / len(values)
-        + sum(map(len, values)) / len(values) / 1000  # for scripts that have no spaces
-        for position, values in cells.items()
-        if any(character.isalpha() for value in values[:100] for character in value)
-    }
-    if not words:
-        raise FeatureError(
-            f"No column of {table.name} holds text. Ready-made vectors go in one column of lists, "
-            "in Parquet or npz."
-        )
-    first, *others = sorted(words, key=words.__getitem__, reverse=True)
-    second = [p for p in others if words[p] >= 3 and 4 * len(set(cells[p])) > len(cells[p])]
-    return sorted([first, *second[:1]])
+def _folded(corpus: Corpus, data: DataSettings) -> Partition | None:
+    try:
+        return split_corpus(corpus, data.model_copy(update={"folds": FOLDS}))
+    except FeatureError:  # a class has too few examples to be in each fold
+        return None

@@ -1,8 +1,8 @@
 """Labelled examples as every reader gives them, before they are checked and split."""
 
-import hashlib
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from qtlbench.errors import some
-from qtlbench.featurize.fingerprints import file_hash
 from qtlbench.wording import counted
 
 Inputs = Literal["text", "pair", "image", "vector", "table"]
@@ -61,6 +60,18 @@ def split_in(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def splits_of(names: Collection[str], within: bool = False) -> dict[str, str]:
+    """The split of each name that is one or, with `within`, that mentions one.
+
+    "eval" is the validation split beside a test split or alone, and the test split beside a dev split.
+    """
+    splits = {name: split for name in names if (split := split_in(name) if within else split_named(name))}
+    free = [split for split in ("validation", "test") if split not in splits.values()]
+    word = re.compile(r"(.*[^a-z])?eval(uation)?([^a-z].*)?" if within else "eval(uation)?")
+    splits |= {name: free[0] for name in names if free and name not in splits and word.fullmatch(plain(name))}
+    return {name: splits[name] for name in names if name in splits}
+
+
 def clean_text(text: str) -> str:
     text = text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n").strip())
@@ -69,18 +80,6 @@ def clean_text(text: str) -> str:
 def plain(text: str) -> str:
     """Text without its differences of case and spacing."""
     return " ".join(text.split()).casefold()
-
-
-def digests(content: Content) -> tuple[bytes, bytes]:
-    """A hash of exactly this content, and one that it shares with its copies."""
-    if isinstance(content, tuple):
-        return _digest("\0".join(content).encode()), _digest("\0".join(map(plain, content)).encode())
-    exact = bytes.fromhex(file_hash(content)) if isinstance(content, Path) else _digest(content.tobytes())
-    return exact, exact
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
 
 
 def dropped(places: list[str], why: str) -> list[str]:

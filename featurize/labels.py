@@ -85,7 +85,7 @@ def _namesakes(names: Sequence[str]) -> list[str]:
 
 
 def _may_differ(key: str, written: list[str]) -> bool:
-    """Whether these spellings could as well be codes of different classes: 1.1 and 1.10, 01 and 1, A and a."""
+    """Whether these spellings could be codes of different classes: 1.1 and 1.10, 01 and 1, A and a."""
     if _NUMBER.fullmatch(key):
         digits = {text for text in map(_folded, written) if "e" not in text}
         return len(digits) > 1 and ("." in key or any(re.match(r"0\d", text) for text in digits))
@@ -133,12 +133,5 @@ def _check_count(names: list[str]) -> None:
     if len(names) > MOST_CLASSES:
         raise FeatureError(
             f"There are {len(names):,} different labels ({some(names, 3)}), and the limit is "
-            f"{MOST_CLASSES:,}. Check that data.label is the column of classes: a quantity cannot be predicted."
+            f"{MOST_CLASSES:,}. Check that data.label is the column of classes, and not of a quantity."
         )
-
-
-def name_classes(
-    labels: Iterable[str], declared: Sequence[str], chosen: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    classes = number_classes(labels, declared, chosen)
-    return classes.names, classes.notes

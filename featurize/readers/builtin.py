@@ -4,13 +4,15 @@ import tarfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from qtlbench.atomic import write_atomically
+from qtlbench.console import waiting
 from qtlbench.errors import FeatureError, first_line
 from qtlbench.featurize.examples import Corpus, Example, clean_text
-from qtlbench.featurize.readers.downloads import fetch_folder
+from qtlbench.featurize.readers.folders import read_class_folders
 from qtlbench.featurize.readers.hub import load_splits
-from qtlbench.featurize.readers.image_folders import read_image_folder
+from qtlbench.featurize.readers.planted import planted
 from qtlbench.featurize.settings import SPLITS
 
 Record = tuple[str, list[str], int]  # split, texts, label
@@ -100,7 +102,7 @@ TEXT_SETS = {
 
 def publishers_folder(name: str, sources: Path | None) -> Path | None:
     """Where the sources hold this data set, if they do."""
-    if sources is None or name == "digits":
+    if sources is None or name in ("digits", "planted"):
         return None
     folder = sources / (name if name in TEXT_SETS else ANTS_BEES_FOLDER)
     return folder if folder.is_dir() else None
@@ -109,6 +111,11 @@ def publishers_folder(name: str, sources: Path | None) -> Path | None:
 def read_built_in(name: str, sources: Path | None, downloads: Path) -> Corpus:
     if name == "digits":
         return _digits(downloads / "digits")
+    if name == "planted":
+        rows = enumerate(zip(*planted(), strict=True))
+        return Corpus(
+            [Example(str(n), vector, str(y), None, f"row {n}") for n, (vector, y) in rows], "vector"
+        )
     folder = publishers_folder(name, sources)
     try:
         return _text_set(name, folder) if name in TEXT_SETS else _ants_bees(name, folder, downloads)
@@ -163,13 +170,32 @@ def _ants_bees(name: str, folder: Path | None, downloads: Path) -> Corpus:
         fetch_folder(ANTS_BEES_URL, ANTS_BEES_SHA256, folder)
     examples = [
         example._replace(split="test") if example.split == "validation" else example
-        for example in read_image_folder(folder).examples
+        for example in read_class_folders(folder).examples
         if not example.id.endswith("/imageNotFound.gif")
     ]
     if {example.split for example in examples} != {"train", "test"}:
         raise FeatureError(f"{folder} does not hold just the folders train and val.")
     notes = ["The publishers' val folder is the test split. The placeholder imageNotFound.gif is left out."]
     return Corpus(examples, "image", notes=notes, published=True, optimistic=name == "ants-bees-mari")
+
+
+def fetch_folder(url: str, sha256: str, folder: Path) -> None:
+    """Makes `folder` from the zip archive that holds it. It appears whole or not at all."""
+    import pooch
+
+    if folder.is_dir():
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    pooch.get_logger().setLevel("WARNING")
+    with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch, waiting(f"Downloading {url}"):
+        try:
+            pooch.retrieve(url, sha256, path=scratch, processor=pooch.Unzip(extract_dir="unpacked"))
+        except ValueError as error:
+            raise FeatureError(f"{url} is not the expected file: {first_line(error)}.") from error
+        except OSError as error:  # the errors of requests are among these
+            raise FeatureError(f"Could not download {url}: {first_line(error)}.") from error
+        if not folder.is_dir():  # another process may have been quicker
+            (Path(scratch) / "unpacked" / folder.name).rename(folder)
 
 
 def _digits(folder: Path) -> Corpus:

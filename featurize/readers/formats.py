@@ -1,34 +1,42 @@
 """Opens a file as a table."""
 
 import json
+import re
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from qtlbench.errors import FeatureError, first_line, some
-from qtlbench.featurize.readers.delimited import read_delimited, read_text
-from qtlbench.featurize.readers.sheets import MOST_TITLE_ROWS, Record, named_columns, to_table
-from qtlbench.featurize.readers.table import Table, positions
-from qtlbench.featurize.settings import DataSettings
+from qtlbench.featurize.readers.delimited import read_delimited, read_text, split_rows
+from qtlbench.featurize.readers.sheets import MOST_TITLE_ROWS, to_table
+from qtlbench.featurize.readers.table import Format, Roles, Table, as_column, positions
 
+VOLUMES = "Volumes (3-D images) are not supported. Save one slice of each as an image."
+_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\S)""")
 _UNREADABLE = (".zip", ".gz", ".bz2", ".xz", ".tar", ".7z", ".pdf", ".docx", ".npy", ".pkl", ".pt", ".h5")
 
 
-def open_table(path: Path, data: DataSettings) -> Table:
+def is_volume(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz", ".mha", ".mhd", ".nrrd"))
+
+
+def open_table(path: Path, roles: Roles, form: Format) -> Table:
+    if is_volume(path):
+        raise FeatureError(f"{path}: {VOLUMES}")
     if path.suffix.lower() in _UNREADABLE:
         raise FeatureError(
             f"{path}: {path.suffix} files are not read. Unpack it, or save it as CSV, TSV, JSON Lines, "
-            "Parquet, xlsx or npz."
+            "Parquet, xlsx, ARFF or npz."
         )
-    return READERS.get(path.suffix.lower(), read_delimited)(path, data)
+    return READERS.get(path.suffix.lower(), read_delimited)(path, roles, form)
 
 
-def _parquet(path: Path, data: DataSettings) -> Table:
-    import polars as pl
-
+def _parquet(path: Path, roles: Roles, form: Format) -> Table:
     try:
         frame = pl.read_parquet(path, glob=False)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -36,90 +44,134 @@ def _parquet(path: Path, data: DataSettings) -> Table:
     return Table(path.name, frame.columns, frame.get_columns(), range(1, frame.height + 1))
 
 
-def _npz(path: Path, data: DataSettings) -> Table:
+def load_arrays(path: Path) -> dict[str, np.ndarray | None]:
+    """The arrays of an npz file. None stands for one of Python objects, which is unsafe to load."""
+    arrays: dict[str, np.ndarray | None] = {}
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = {name: array for name in archive if np.ndim(array := archive[name])}
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            for name in archive:
+                try:
+                    arrays[name] = np.asarray(archive[name])
+                except ValueError:
+                    arrays[name] = None
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise FeatureError(f"{path} is damaged or not an npz file: {first_line(error)}.") from error
+    return {name: array for name, array in arrays.items() if array is None or array.ndim}
+
+
+def plain_array(path: Path, arrays: dict[str, np.ndarray | None], name: str) -> np.ndarray:
+    if (array := arrays[name]) is None:
         raise FeatureError(
-            f"{path} is damaged, or holds Python objects, which are unsafe to load. "
+            f"{path}: the array {name!r} is damaged, or holds Python objects, which are unsafe to load. "
             "Save plain arrays, such as labels.astype(str)."
-        ) from error
-    used = [name for name in (data.features, *data.text, data.label or "label", data.split) if name in arrays]
-    lengths = {name: len(arrays[name]) for name in used or arrays}
-    if used and len(set(lengths.values())) > 1:
+        )
+    return array
+
+
+def _npz(path: Path, roles: Roles, form: Format) -> Table:
+    arrays = load_arrays(path)
+    usual = ["label"] * (roles.label is None) + ["features"] * (not roles.features and not roles.text)
+    lengths = {name: len(plain_array(path, arrays, name)) for name in roles.names() + usual if name in arrays}
+    if len(set(lengths.values())) > 1:
         raise FeatureError(
             f"{path}: the arrays differ in length: {some(f'{k} {n}' for k, n in lengths.items())}."
         )
-    rows = max(lengths.values(), default=0)
-    return Table(path.name, list(arrays), list(arrays.values()), range(1, rows + 1))
+    readable = {name: array for name, array in arrays.items() if array is not None}
+    rows = max(lengths.values() or map(len, readable.values()), default=0)
+    columns = {name: as_column(array) for name, array in readable.items() if len(array) == rows}
+    table = Table(path.name, list(columns), list(columns.values()), range(1, rows + 1))
+    if others := [name for name in arrays if name not in columns]:
+        table.notes.append(f"Passed over arrays of Python objects or of another length: {some(others)}.")
+    return table
 
 
-def _json(path: Path, data: DataSettings) -> Table:
-    """One object after another, or a list of them."""
-    text, notes = read_text(path, data.encoding)
-    values = list(_json_values(path.name, text))
-    unit = "line"
-    if len(values) == 1 and isinstance(values[0][1], list):
-        values, unit = list(enumerate(values[0][1], 1)), "row"
-    for number, value in values:
+def _json(path: Path, roles: Roles, form: Format) -> Table:
+    """A list of objects, or one object a line."""
+    text, notes = read_text(path, form.encoding)
+    if text.lstrip().startswith("["):
+        unit, values = "row", dict(enumerate(_json_value(path.name, text, 1), 1))
+    else:
+        lines = enumerate((line.strip(" \t,\ufeff") for line in text.split("\n")), 1)
+        unit, values = (
+            "line",
+            {number: _json_value(path.name, line, number) for number, line in lines if line},
+        )
+    for number, value in values.items():
         if not isinstance(value, dict):
             raise FeatureError(
                 f'{path.name} {unit} {number} is not an object like {{"text": ..., "label": ...}}.'
             )
-    headings = list(dict.fromkeys(key for _, value in values for key in value))
-    wanted = {i for name in named_columns(data) for i in positions(headings, name)}
+    counts = Counter(key for value in values.values() for key in value)
+    wanted = {i for name in roles.names() for i in positions(list(counts), name)}
     # Objects need not share their keys, so a column is built only where it can matter.
-    columns = [
-        [value.get(key) for _, value in values] if i < 100 or i in wanted else []
-        for i, key in enumerate(headings)
-    ]
-    return Table(path.name, headings, columns, [number for number, _ in values], unit, notes)
+    keys = [key for i, key in enumerate(counts) if i < 100 or i in wanted or 100 * counts[key] >= len(values)]
+    columns = [as_column([value.get(key) for value in values.values()]) for key in keys]
+    return Table(path.name, keys, columns, list(values), unit, notes)
 
 
-def _json_values(name: str, text: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(strict=False)
-    line, counted, at = 1, 0, 0
-    while True:
-        while at < len(text) and (text[at].isspace() or text[at] in ",\ufeff"):
-            at += 1
-        if at == len(text):
-            return
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            value, at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError) as error:
-            raise FeatureError(f"{name} line {line} is not valid JSON: {first_line(error)}.") from error
-        yield line, value
+def _json_value(name: str, text: str, line: int) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise FeatureError(
+            f"{name} line {line + getattr(error, 'lineno', 1) - 1} is not valid JSON: "
+            f"{getattr(error, 'msg', first_line(error))}. Write a list of objects, or one object a line."
+        ) from error
 
 
-def _workbook(path: Path, data: DataSettings) -> Table:
+def _arff(path: Path, roles: Roles, form: Format) -> Table:
+    """Declared columns above a CSV file. scipy's reader refuses accents, strings and most quoted values."""
+    text, notes = read_text(path, form.encoding)
+    top, *below = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
+    attributes = _ATTRIBUTE.findall(top)
+    if not attributes or not below:
+        raise FeatureError(f"{path.name} is not ARFF: it lacks @attribute lines or the line @data.")
+    if re.search(r"(?m)^\s*\{", below[0]):
+        raise FeatureError(
+            f"{path.name} is sparse ARFF, which is not supported. Save it as dense ARFF or CSV."
+        )
+    lines = pl.Series(["\n" * top.count("\n") + below[0]]).str.split("\n")[0].str.replace(r"^\s*%.*", "")
+    quote = '"' if lines.str.contains(r'(^|,) *"').any() else "'"
+    table = to_table(path.name, split_rows(path.name, lines, ",", quote), Roles(), False, ",")
+    if len(table.columns) != len(attributes):
+        raise FeatureError(f"{path.name} declares {len(attributes)} columns, and has {len(table.columns)}.")
+    table.headings, table.notes = [name.strip("\"'") for name, _ in attributes], table.notes + notes
+    for position, (_, kind) in enumerate(attributes):
+        column = table.columns[position].replace("?", "")
+        table.columns[position] = column.cast(pl.Categorical) if kind == "{" else column
+    return table
+
+
+def _workbook(path: Path, roles: Roles, form: Format) -> Table:
     import fastexcel
 
     try:
         book = fastexcel.read_excel(path)
-        if data.sheet and data.sheet not in book.sheet_names:
-            raise FeatureError(f"{path.name} has no sheet {data.sheet!r}, only {some(book.sheet_names, 12)}.")
+        if form.sheet and form.sheet not in book.sheet_names:
+            raise FeatureError(f"{path.name} has no sheet {form.sheet!r}, only {some(book.sheet_names, 12)}.")
         sheets = {}
-        for name in [data.sheet] if data.sheet else book.sheet_names:
+        for name in [form.sheet] if form.sheet else book.sheet_names:
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            rows = enumerate(sheet.to_polars().iter_rows(), 1)
-            records = [Record(number, [cell or "" for cell in row]) for number, row in rows if any(row)]
-            if records and (data.sheet or sheet.visible == "visible"):
-                sheets[name] = records
+            if sheet.width and sheet.height and (form.sheet or sheet.visible == "visible"):
+                cells = sheet.to_polars().select(cells=pl.concat_list(pl.all().fill_null("")))
+                sheets[name] = cells.with_row_index("number", 1)
     except fastexcel.FastExcelError as error:
         raise FeatureError(f"{path} is damaged or not a workbook: {first_line(error)}") from error
-    fitting = [name for name, records in sheets.items() if _has_columns(records, data)] or list(sheets)
+    if not sheets:
+        raise FeatureError(f"{path.name} is empty.")
+    fitting = [name for name, rows in sheets.items() if _has_columns(rows, roles.names())] or list(sheets)
     if len(fitting) > 1:
         raise FeatureError(
             f"{path.name} has several sheets. Set data.sheet to one of {some(map(repr, fitting))}."
         )
-    return to_table(path.name, sheets[fitting[0]] if fitting else [], data, None)
+    return to_table(path.name, sheets[fitting[0]], roles, form.header, None)
 
 
-def _has_columns(records: list[Record], data: DataSettings) -> bool:
-    names = named_columns(data)
-    return any(all(positions(record.cells, name) for name in names) for record in records[:MOST_TITLE_ROWS])
+def _has_columns(rows: pl.DataFrame, names: list[str]) -> bool:
+    """Without names to look for, any sheet of several rows and columns will do."""
+    top = rows["cells"].head(MOST_TITLE_ROWS).to_list()
+    exact = [name for name in names[:10] if "*" not in name]
+    return len(top) > 1 and any(len(row) > 1 and all(positions(row, name) for name in exact) for row in top)
 
 
 READERS = {
@@ -127,5 +179,6 @@ READERS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook),
     **dict.fromkeys([".parquet", ".pq"], _parquet),
+    ".arff": _arff,
     ".npz": _npz,
 }

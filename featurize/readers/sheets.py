@@ -1,137 +1,134 @@
 """From the rows of a CSV file or a spreadsheet to a table: where the header is, and what is not data."""
 
-from collections import Counter
-from itertools import takewhile
-from typing import NamedTuple
+import polars as pl
 
 from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.examples import dropped, plain
-from qtlbench.featurize.labels import GAPS, label_key
-from qtlbench.featurize.readers.table import Table, positions
-from qtlbench.featurize.settings import DataSettings
+from qtlbench.featurize.labels import GAPS, LABEL_HEADINGS
+from qtlbench.featurize.readers.table import Roles, Table, positions
 
 MOST_TITLE_ROWS = 100
-_MOST_SEARCHED = 50  # columns, for one of classes
+_MOST_SEARCHED = 50  # columns, for signs of a header
 
 
-class Record(NamedTuple):
-    number: int  # of its first line, from 1
-    cells: list[str]
-
-    def cell(self, column: int) -> str:
-        return self.cells[column].strip() if column < len(self.cells) else ""
-
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
-
-
-def named_columns(data: DataSettings) -> list[str]:
-    return [column for column in (*data.text, data.label, data.split) if isinstance(column, str)]
-
-
-def to_table(name: str, records: list[Record], data: DataSettings, separator: str | None) -> Table:
-    """`separator` is None for a spreadsheet."""
-    records = [record for record in records if any(map(str.strip, record.cells))]
-    if not records:
+def to_table(
+    name: str, rows: pl.DataFrame, roles: Roles, header: bool | None, separator: str | None
+) -> Table:
+    """`rows` has each row's "number" and its list of "cells". `separator` is None for a spreadsheet."""
+    rows = rows.filter(pl.col("cells").list.join("").str.contains(r"\S"))
+    if rows.is_empty():
         raise FeatureError(f"{name} is empty.")
-    start, has_header = _find_start(records, data)
-    headings = [cell.strip() for cell in records[start].cells] if has_header else []
-    table = Table(name, headings, [], [], "line" if separator else "row")
+    start, has_header = _find_start(rows["cells"], roles, header)
+    table = Table(name, [], [], [], "line" if separator else "row")
     if start:
-        table.notes.append(f"{name}: passed over the title above {table.unit} {records[start].number}.")
-    if has_header and not named_columns(data):
+        table.notes.append(f"{name}: passed over the title above {table.unit} {rows['number'][start]}.")
+    if has_header and not roles.names():
         table.notes.append(
-            f"{name}: {table.unit} {records[start].number} is taken as the header (data.header)."
+            f"{name}: {table.unit} {rows['number'][start]} is taken as the header (data.header)."
         )
-    body, repeats = [], []
-    for record in records[start + has_header :]:
-        if len(headings) > 1 and all(
-            record.cell(i).lstrip("\ufeff") == cell for i, cell in enumerate(headings)
-        ):
-            repeats.append(f"{name} {table.unit} {record.number}")
-        else:
-            body.append(record)
-    table.notes += dropped(repeats, "that repeated the header")
-    width = _width(headings, body, data)
-    table.headings = (headings + [""] * width)[:width]
-    table.numbers = [record.number for record in body]
-    table.columns = [[record.cell(column) for record in body] for column in range(width)]
-    if all(map(table.has, data.text)):  # otherwise the missing column is the thing to report
-        _mend_spills(table, body, data, separator, len(headings))
+    headings = _top(rows["cells"])[start] if has_header else []
+    body = rows[start + has_header :]
+    if len(headings) > 1:
+        same = (_cell(i).str.strip_chars("\ufeff'") == heading for i, heading in enumerate(headings[:10]))
+        repeats = body.select(pl.all_horizontal(same)).to_series()
+        places = [f"{name} {table.unit} {number}" for number in body["number"].filter(repeats)]
+        table.notes += dropped(places, "that repeated the header")
+        body = body.filter(~repeats)
+    table.numbers = body["number"].to_list()
+    _fill_columns(table, body, headings, roles, separator)
     return table
 
 
-def _find_start(records: list[Record], data: DataSettings) -> tuple[int, bool]:
+def _cell(position: int) -> pl.Expr:
+    return pl.col("cells").list.get(position, null_on_oob=True).fill_null("").str.strip_chars()
+
+
+def _top(cells: pl.Series) -> list[list[str]]:
+    top = [[(cell or "").strip() for cell in row] for row in cells.head(MOST_TITLE_ROWS).to_list()]
+    return [[cell[1:-1] if cell[:1] == cell[-1:] == "'" else cell for cell in row] for row in top]
+
+
+def _find_start(cells: pl.Series, roles: Roles, header: bool | None) -> tuple[int, bool]:
     """The index of the table's first row, below any title, and whether that row is a header."""
-    top = records[:MOST_TITLE_ROWS]
-    names = named_columns(data)
-    matches = [sum(bool(positions(record.cells, name)) for name in names) for record in top]
-    if max(matches) and data.header is not False:
+    top, names = _top(cells), roles.names()
+    matches = [sum(bool(positions(row, name)) for name in names[:10]) for row in top]
+    if max(matches) and header is not False:
         return matches.index(max(matches)), True
-    usual = Counter(record.filled() for record in records).most_common(1)[0][0]
-    start = next((i for i, record in enumerate(top) if record.filled() >= min(usual, 2)), 0)
-    if data.header is not None:
-        return start, data.header
-    labels = (
-        [data.label]
-        if isinstance(data.label, int)
-        else range(min(max(len(r.cells) for r in top), _MOST_SEARCHED))
-    )
-    odd = sorted({index for column in labels for index in _odd_labels(records, column, start)})
-    if not odd:
+    filled = [sum(map(bool, row)) for row in top]
+    usual = max(filled[::-1], key=filled.count)
+    start = next(i for i, count in enumerate(filled) if count >= max(min(usual, 2), usual // 2))
+    if header is not None:
+        return start, header
+    if len(top[start]) > 3 and top[start] == list(map(str, range(len(top[start])))):  # as pandas writes it
+        return start, True
+    known = [roles.label] if isinstance(roles.label, int) and roles.text else []
+    columns = known or {*range(min(usual, _MOST_SEARCHED)), max(map(len, top)) - 1}
+    odd = {i: found for i in columns if (found := _odd_cells(cells[start:], i)) is not None}
+    headers = [
+        row
+        for row in sorted({row for found in odd.values() for row in found})
+        if 2 * len(signs := [i for i in odd if row in odd[i]]) >= len(odd)
+        or any(plain(top[start + row][i]) in LABEL_HEADINGS for i in signs)
+    ]
+    if not headers:
         return start, bool(names)
     # The header is the last of them that is made of short names; what is above it is a title.
-    brief = [index for index in odd if all(len(cell.split()) <= 3 for cell in records[index].cells)]
-    return brief[-1] if brief else odd[0], True
+    brief = [row for row in headers if all(len(cell.split()) <= 3 for cell in top[start + row])]
+    return start + (brief[-1] if brief else headers[0]), True
 
 
-def _odd_labels(records: list[Record], column: int, start: int) -> list[int]:
-    """Classes recur. If this column holds classes, these rows at the top have a word that is none of them."""
-    keys = [label_key(record.cell(column)[:200]) for record in records]
-    recurring = {key: count for key, count in Counter(filter(None, keys)).items() if count > 1}
-    if 4 * sum(recurring.values()) < 3 * (len(records) - start - 1):
-        return []
-    above = takewhile(
-        lambda index: keys[index] not in recurring, range(start, len(records))[:MOST_TITLE_ROWS]
-    )
-    return [index for index in above if any(map(str.isalpha, keys[index])) and keys[index] not in GAPS]
+def _odd_cells(cells: pl.Series, position: int) -> list[int] | None:
+    """In a column of numbers or of recurring values, the words above the first of those. Otherwise None."""
+    column = cells.to_frame().select(_cell(position).str.to_lowercase()).to_series()
+    signs = column.is_duplicated() & (column != ""), column.str.contains(r"^[-+\d.,' ]+(e[-+]?\d+)?$")
+    usual = next((sign for sign in signs if sign.any() and 4 * sign.sum() >= 3 * (len(column) - 1)), None)
+    if usual is None:
+        return None
+    above = column.head(min(usual.arg_max() or 0, MOST_TITLE_ROWS // 2))
+    return [row for row, cell in enumerate(above) if cell not in GAPS and not signs[1][row]]
 
 
-def _width(headings: list[str], body: list[Record], data: DataSettings) -> int:
-    """The number of columns, without nameless ones at the end that are mostly empty."""
-    needed = max((c + 1 for c in (*data.text, data.label, data.split) if isinstance(c, int)), default=1)
-    lengths = [len(record.cells) for record in body]
-    enough = [length for length in lengths if length >= max(needed, 2)]
-    width = len(headings) or min(enough, default=max(lengths, default=0))
-    while width > needed and not any(headings[width - 1 : width]):
-        if 2 * sum(bool(record.cell(width - 1)) for record in body) > len(body):
-            break
-        width -= 1
-    return width
-
-
-def _mend_spills(
-    table: Table, body: list[Record], data: DataSettings, separator: str | None, room: int
+def _fill_columns(
+    table: Table, body: pl.DataFrame, headings: list[str], roles: Roles, separator: str | None
 ) -> None:
-    """A text with unquoted separators runs on into further cells. Only the last column can be mended."""
-    width = len(table.columns)
-    spilt = [row for row, record in enumerate(body) if any(map(str.strip, record.cells[width:]))]
-    if not spilt or not data.text:
+    needed = max((column + 1 for column in roles.columns() if isinstance(column, int)), default=1)
+    lengths = body["cells"].list.len()
+    enough = lengths.filter(lengths >= max(needed, 2))
+    # Separators in a text add cells to most rows, so among texts the shortest row is the truest.
+    room = len(headings) or (enough if roles.text else enough.mode()).min() or lengths.max() or 0
+    columns = body.select(_cell(i).alias(str(i)) for i in range(room)).get_columns()  # type: ignore[arg-type]
+    headings = headings or [""] * len(columns)
+    spare = len(body) // 2 if roles.text else 0  # a nameless last column with so few cells is none
+    while len(columns) > needed and not headings[len(columns) - 1] and (columns[-1] != "").sum() <= spare:
+        columns.pop()
+    width = len(columns)
+    table.headings, table.columns = headings[:width], list(map(_without_single_quotes, columns))
+    spilt = body["cells"].list.slice(width).list.join("").str.contains(r"\S")
+    table.ragged = (spilt | ((lengths < width) & (lengths > 1))).arg_true().to_list()
+    if not spilt.any() or not roles.text or not all(map(table.has, roles.text)):
         return
-    places = some(map(table.place, spilt), 3)
+    rows = spilt.arg_true().to_list()
+    places = some(map(table.place, rows), 3)
     if separator is None:
         table.notes.append(f"Passed over cells beyond the last column: {places}.")
         return
-    ends_with_text = table.position(data.text[-1], "text") == width - 1
-    room = room or min(len(record.cells) for record in body)
-    for row in spilt:
-        cells = body[row].cells
-        # With a third column, the extra separator could belong to that one instead.
-        if not ends_with_text or len(data.text) > 1 or (width > 2 and len(cells) > room):
+    # A text with unquoted separators runs on into further cells. Only the last column can be mended,
+    # and with a third column the extra separator could belong to that one instead.
+    mendable = [table.position(column, "text") for column in roles.text] == [width - 1]
+    texts = []
+    for row, cells in zip(rows, body["cells"].filter(spilt).to_list(), strict=True):
+        if not mendable or (width > 2 and len(cells) > len(headings)):
             raise FeatureError(
                 f"{table.place(row)} has more cells than the table's {width} columns. "
                 f"Put a text that holds {separator!r} in quotes."
             )
-        last = max(i for i, cell in enumerate(cells) if plain(cell))
-        table.columns[-1][row] = separator.join(cells[width - 1 : last + 1])
-    table.notes.append(f"Joined {len(spilt):,} texts that had spilt into further columns: {places}.")
+        texts.append(separator.join(cells[width - 1 : max(i for i, c in enumerate(cells) if c.strip()) + 1]))
+    table.columns[-1].scatter(rows, texts)
+    table.notes.append(f"Joined {len(rows):,} texts that had spilt into further columns: {places}.")
+
+
+def _without_single_quotes(column: pl.Series) -> pl.Series:
+    """They are the file's way of marking cells only where they enclose every cell of a column."""
+    if (column.str.starts_with("'") | (column == "")).all() and column.str.contains(r"(?s)^('.*')?$").all():
+        return column.str.replace(r"(?s)^'(.*)'$", "$1").str.replace_all("''", "'", literal=True)
+    return column

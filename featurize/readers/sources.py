@@ -1,44 +1,65 @@
-"""Chooses the reader for data.source."""
+"""Chooses the reader for data.source, and hands it the settings that it needs."""
 
 from pathlib import Path
 
 from qtlbench.errors import FeatureError, did_you_mean, some
-from qtlbench.featurize.examples import Corpus, Inputs, split_in
+from qtlbench.featurize.examples import Corpus, Inputs, splits_of
 from qtlbench.featurize.files import visible_files
+from qtlbench.featurize.readers.arrays import image_arrays, read_image_arrays
 from qtlbench.featurize.readers.builtin import read_built_in
 from qtlbench.featurize.readers.columns import read_tables
+from qtlbench.featurize.readers.folders import check_shards, files_in_classes, read_class_folders
 from qtlbench.featurize.readers.formats import READERS, open_table
 from qtlbench.featurize.readers.hub import read_hub
-from qtlbench.featurize.readers.image_folders import is_image, read_image_folder
-from qtlbench.featurize.settings import BUILT_IN, DataSettings
+from qtlbench.featurize.readers.table import Format, Roles
+from qtlbench.featurize.settings import BUILT_IN, HUB_PREFIX, DataSettings
 
 
 def read_source(data: DataSettings, vectors: bool, sources: Path | None, downloads: Path) -> Corpus:
-    """`vectors` says that the examples are ready-made vectors, which need no backbone."""
-    if data.source in BUILT_IN:
-        if data.text or data.label is not None or data.split is not None:
-            raise FeatureError(
-                f"{data.source} is built in and brings its own columns: leave out data.text, data.label and "
-                f'data.split. For a file or folder of that name, write "./{data.source}".'
-            )
-        return read_built_in(data.source, sources, downloads)
+    """`vectors` says that the examples are numbers already, and need no backbone."""
+    path, roles = data.path, roles_in(data)
     inputs: Inputs = "vector" if vectors else "pair" if len(data.text) == 2 else "text"
-    if data.path is None:
-        return read_hub(data, inputs, downloads)
-    if not data.text and not vectors and holds_images(data.path):
-        return read_image_folder(data.path)
-    files = table_files(data.path)
-    corpus = read_tables([(split, open_table(file, data)) for file, split in files.items()], data, inputs)
-    if data.path.is_dir():
-        roles = some((f"{file.name} ({split or 'to be split'})" for file, split in files.items()), 8)
-        corpus.notes.append(f"The files are {roles}.")
-        if others := [file.name for file in _tables_in(data.path) if file not in files]:
+    if data.source in BUILT_IN:
+        _refuse_columns(
+            roles,
+            f"{data.source} is built in and brings its own columns",
+            f' For a file or folder of that name, write "./{data.source}".',
+        )
+        return read_built_in(data.source, sources, downloads)
+    if path is None:
+        name = data.source.removeprefix(HUB_PREFIX)
+        return read_hub(name, data.config, data.revision, roles, inputs, downloads / "images")
+    if not data.text and not data.feature_columns and image_arrays(path):
+        _refuse_columns(roles, f"{path.name} holds arrays of images, with their labels and splits")
+        return read_image_arrays(path, None if vectors else downloads / "images")
+    if not data.text and not vectors and (kind := files_in_classes(path)):
+        return read_class_folders(path, kind == "text", data.group, data.encoding)
+    files = table_files(path)
+    parts = [(split, open_table(file, roles, format_in(data))) for file, split in files.items()]
+    corpus = read_tables(parts, roles, inputs, data.decimal)
+    if path.is_dir():
+        named = some((f"{file.name} ({split or 'to be split'})" for file, split in files.items()), 8)
+        corpus.notes.append(f"The files are {named}.")
+        if others := [file.name for file in _tables_in(path) if file not in files]:
             corpus.notes.append(f"Passed over files whose names mention no split: {some(others)}.")
     return corpus
 
 
-def holds_images(path: Path) -> bool:
-    return path.is_dir() and any(map(is_image, visible_files(path)))
+def roles_in(data: DataSettings) -> Roles:
+    features = () if data.features == "features" else data.feature_columns
+    return Roles(data.text, data.label, data.split, data.group, data.image, features, data.categorical)
+
+
+def format_in(data: DataSettings) -> Format:
+    return Format(data.header, data.separator, data.quote, data.decimal, data.encoding, data.sheet)
+
+
+def _refuse_columns(roles: Roles, reason: str, advice: str = "") -> None:
+    given = [
+        f"data.{key}" for key in ("text", "label", "split", "group") if getattr(roles, key) not in (None, ())
+    ]
+    if given:
+        raise FeatureError(f"{reason}: leave out {' and '.join(given)}.{advice}")
 
 
 def table_files(path: Path) -> dict[Path, str | None]:
@@ -53,21 +74,16 @@ def table_files(path: Path) -> dict[Path, str | None]:
     if not path.is_dir():
         return {path: None}
     tables = _tables_in(path)
-    files: dict[Path, str | None] = {
-        file: split for file in tables if (split := split_in(str(file.relative_to(path))))
-    }
-    if not files and len(tables) == 1:
+    splits = splits_of([str(file.relative_to(path)) for file in tables], within=True)
+    if not splits and len(tables) == 1:
         return {tables[0]: None}
-    if not files:
+    if not splits:
         raise FeatureError(
-            f"{path} holds neither a folder of images for each class nor a table for each split "
+            f"{path} holds neither a folder of images or texts for each class nor a table for each split "
             "(such as train.csv and test.csv). Name one file in data.source."
         )
-    if len({file.suffix.lower() for file in files}) > 1 and len(set(files.values())) < len(files):
-        raise FeatureError(
-            f"{path} has one split in several formats: {some(f.name for f in files)}. Keep one."
-        )
-    return files
+    check_shards(path, splits)
+    return {path / name: split for name, split in splits.items()}
 
 
 def _tables_in(folder: Path) -> list[Path]:

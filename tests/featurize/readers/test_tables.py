@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 
+import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 
 from qtlbench.errors import FeatureError
 from qtlbench.featurize.readers.formats import open_table
-from qtlbench.featurize.settings import DataSettings
+from qtlbench.featurize.readers.table import Format, Roles
 
 TEXTS = ["A café, très bon", 'it is "fine"', "two\nlines", "£5; too much", "'tis the season", "a | b", "c\\d"]
 ROWS = [("NA", "bad"), *((f"{TEXTS[n % 7]} {n}", ["bad", "good"][n // 2 % 2]) for n in range(23))]
@@ -117,7 +119,7 @@ def test_workbook_with_a_title_and_other_sheets(tmp_path, dealt_from):
 def test_any_well_formed_csv_is_read_exactly(tmp_path, texts, separator, quoting):
     path = tmp_path / "data.csv"
     path.write_text(as_csv([HEADER, *((text, "x") for text in texts)], delimiter=separator, quoting=quoting))
-    assert open_table(path, DataSettings(source=str(path), **NAMED)).cells("text", "text") == texts
+    assert open_table(path, Roles(("text",), "label"), Format()).cells("text", "text") == texts
 
 
 def plain_rows(*texts):
@@ -137,6 +139,19 @@ def test_stray_quotes_that_pair_up_are_not_merged_silently(read):
     with pytest.raises(FeatureError, match="lines 2 to 4 look like separate rows"):
         read(content)
     assert examples(read(content, quote="")) == rows
+
+
+@pytest.mark.parametrize("columns", [NAMED, {"text": 0, "label": 1}])
+@pytest.mark.parametrize("later", [5, 300])
+def test_the_standard_reading_wins_where_it_fits(read, columns, later):
+    texts = ["'Jaws'", "'Alien'", *map("film {}".format, range(later)), 'a 5" reel', "'Up' or 'Down'", "it's"]
+    rows = [(text, "ab"[n % 2]) for n, text in enumerate(texts)]
+    assert examples(read(as_csv([HEADER, *rows]), **columns)) == rows
+
+
+def test_one_bad_byte_does_not_change_the_encoding(read):
+    with pytest.raises(FeatureError, match=r"line 29 is not text in utf-8.*data\.encoding"):
+        read(CLEAN.encode() + b"stray \x92 byte,bad\n")
 
 
 def test_text_that_spills_from_the_last_column_is_joined(read):
@@ -194,6 +209,54 @@ def test_a_file_for_each_split(tmp_path, dealt_from):
     (tmp_path / "test.csv").write_text("text,label\n")
     with pytest.raises(FeatureError, match="test split is empty"):
         dealt_from(tmp_path, **NAMED)
+
+
+def write_files(folder, files):
+    for name, rows in files.items():
+        (folder / name).write_text(as_csv(rows))
+    return folder
+
+
+@pytest.mark.parametrize("other", ["test_predictions.csv", "train - Copy.csv", "train (2).csv", "train2.csv"])
+def test_files_of_one_split_that_are_not_shards_are_asked_about(tmp_path, dealt_from, other):
+    files = {"train.csv": [HEADER, *ROWS[:16]], "test.csv": [HEADER, *ROWS[16:]], other: [HEADER, *ROWS]}
+    with pytest.raises(FeatureError, match=f"Which is the t.* split.*{re.escape(other)}"):
+        dealt_from(write_files(tmp_path, files), **NAMED)
+
+
+def test_numbered_shards_are_one_split(tmp_path, dealt_from):
+    shards = {f"train-0000{n}-of-00002.csv": [HEADER, *ROWS[8 * n : 8 * n + 8]] for n in range(2)}
+    partition = dealt_from(write_files(tmp_path, shards | {"test.csv": [HEADER, *ROWS[16:]]}), **NAMED)
+    assert (len(partition.rows["test"]), sum(map(len, partition.rows.values()))) == (8, 24)
+
+
+def test_a_test_file_is_unlabelled_only_if_no_column_could_be_its_labels(tmp_path, dealt_from):
+    write_files(tmp_path, {"train.csv": [HEADER, *ROWS[:16]], "test.csv": [("text", "labels"), *ROWS[16:]]})
+    with pytest.raises(FeatureError, match=r"test\.csv has no column 'label'.* but has 'labels'"):
+        dealt_from(tmp_path, **NAMED)
+    write_files(tmp_path, {"test.csv": [("id", "text"), *enumerate(text for text, _ in ROWS[16:])]})
+    assert "The test split has no labels, so its 8 rows are left out." in dealt_from(tmp_path, **NAMED).notes
+
+
+@pytest.mark.parametrize(("other", "eval_is"), [("test", "validation"), ("dev", "test")])
+def test_eval_is_the_held_out_split_that_has_no_other_name(read, other, eval_is):
+    rows = [(*row, ["train", "eval", other][n // 8]) for n, row in enumerate(ROWS)]
+    partition = read(as_csv([(*HEADER, "split"), *rows]), split="split")
+    assert [int(row.example.id) for row in partition.rows[eval_is]] == list(range(9, 17))
+
+
+def test_lambeqs_lines(read):
+    rows = [(f"cook, or {n} men; prepare sauce .", str(n % 2)) for n in range(12)]
+    lines = "".join(f"{label}  {text}\n" for text, label in rows)
+    assert examples(read(lines, "mc_data.txt", text=1, label=0)) == rows
+
+
+def test_an_npz_may_hold_objects_that_are_not_used(tmp_path, dealt_from):
+    objects = np.array([{"a": 1}] * 30)
+    np.savez(tmp_path / "a.npz", features=np.eye(30), label=np.arange(30) % 2, about=objects)
+    assert sum(map(len, dealt_from(tmp_path / "a.npz", vectors=True).rows.values())) == 30
+    with pytest.raises(FeatureError, match=r"'about' .* Python objects"):
+        dealt_from(tmp_path / "a.npz", vectors=True, label="about")
 
 
 def test_pairs_and_a_split_column(read):

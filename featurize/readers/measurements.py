@@ -1,0 +1,216 @@
+"""The numbers of each row, for backbone.model = "none": a ready-made vector, or a table's measurements."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from qtlbench.errors import FeatureError, some
+from qtlbench.featurize.examples import TableColumn
+from qtlbench.featurize.readers.numbers import QUANTITY, Place, decimal_mark, is_dates, read_numbers, words
+from qtlbench.featurize.readers.table import Roles, Table, is_nested
+from qtlbench.featurize.settings import Column
+
+MOST_CATEGORIES = 1000
+AN_ID = "an id"
+_ROW_HEADING = re.compile(r"(index|idx|row ?(no|num|number|names)?|unnamed 0|index level 0)")
+_ID_HEADING = re.compile(
+    r"(.* )?(id|uuid|guid|mrn)|id .*|(sample|record|case) ?(id|no|nr|number|code( number)?)"
+    r"|(patient|subject|participant|person|user|customer) ?(id|no|nr|num|number|code|name)?"
+)
+
+
+def why_no_feature(table: Table, position: int) -> str | None:
+    """What a column is, if it tells rows apart and measures nothing, or cannot be made into numbers."""
+    column = table.columns[position]
+    if is_nested(column) or column.dtype == pl.Binary:
+        return "lists or objects"
+    if is_dates(column):
+        return "dates"
+    heading = re.sub(r"(?<=[a-z])(?=I[dD]$)|[\W_]+", " ", table.headings[position]).strip().lower()
+    top = words(column.head(1000)).drop_nulls()
+    if top.str.contains(r"^[-+\d ,.']*[.,]\d+([eE][-+]?\d+)?$").any() and _mostly(top, r"^[-+]?\d"):
+        return None  # fractions are measured
+    cells = words(column).drop_nulls()
+    rows, kinds = len(cells), cells.n_unique()
+    if not rows:
+        return "empty"
+    if _mostly(cells, r"^-?\d+$"):
+        whole = cells.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+        counts_rows = kinds == len(column) >= 10 and (
+            np.ptp(whole) < 1.1 * rows or _ROW_HEADING.fullmatch(heading)
+        )
+        if counts_rows:
+            return "row numbers"
+        leads = position == 0 and not heading and kinds > 0.9 * rows > 50 and whole.min() >= 1000
+        return AN_ID if leads or (kinds > 2 and _ID_HEADING.fullmatch(heading)) else None
+    if kinds > 2 and _ID_HEADING.fullmatch(heading):
+        return AN_ID
+    if _mostly(cells, QUANTITY):
+        return None  # numbers with something about them, which reading them will name
+    numbered = (
+        kinds >= 15
+        and _mostly(cells, r"^\S* ?\S*\d\S*$")
+        and cells.str.replace_all(r"\d+", "").n_unique() == 1
+    )
+    if numbered or _mostly(cells, r"^[[:xdigit:]-]{16,}$"):
+        return AN_ID
+    if kinds > MOST_CATEGORIES or (2 * kinds > rows and kinds > 10):
+        return "names or free text"
+    return None
+
+
+def _mostly(cells: pl.Series, pattern: str) -> bool:
+    return 2 * cells.head(1000).str.contains(pattern).sum() > len(cells.head(1000))
+
+
+def choose_features(table: Table, roles: Roles) -> tuple[list[Column], list[str]]:
+    """The columns of the features, and notes on those left out."""
+    taken = {
+        table.position(column, key): key
+        for key, column in (("group", roles.group), ("split", roles.split), ("label", roles.label))
+        if column is not None and table.has(column)
+    }
+    if (
+        not roles.features
+        and table.has("features")
+        and is_nested(table.columns[table.position("features", "")])
+    ):
+        return ["features"], []
+    codes = {i for pattern in roles.categorical for i in table.matching(pattern, "categorical")}
+    chosen: list[int] = []
+    left_out = {}
+    for pattern in roles.features or ["*"]:
+        found = table.matching(pattern, "features")
+        if isinstance(pattern, int) or table.has(pattern):
+            if taken.get(found[0]) in ("label", "split"):
+                raise FeatureError(f"data.features and data.{taken[found[0]]} both name {pattern!r}.")
+            chosen += found
+            continue
+        for position in (position for position in found if position not in taken):
+            if position not in codes and (reason := why_no_feature(table, position)):
+                left_out[position] = reason
+            else:
+                chosen.append(position)
+    chosen = chosen or [position for position in left_out if holds_vectors(table.columns[position])][:1]
+    others = [f"{table.column_at(i)!r} ({reason})" for i, reason in left_out.items() if i not in chosen]
+    if not chosen:
+        raise FeatureError(
+            f"No column of {table.name} holds measurements: {some(others, 8) or 'it has only the label'}. "
+            "Name them in data.features; or, for texts, set data.text and a text encoder in backbone.model."
+        )
+    notes = [f"Left out the columns {some(others, 20)}. data.features names those to use."] if others else []
+    return [table.column_at(position) for position in dict.fromkeys(chosen)], notes
+
+
+def read_measurements(
+    tables: Sequence[Table],
+    features: Sequence[Column],
+    decimal: str | None,
+    categorical: Sequence[Column] = (),
+    known: Sequence[TableColumn] = (),
+    unused: Sequence[int] = (),
+) -> tuple[np.ndarray, tuple[TableColumn, ...]]:
+    """(rows of all the tables, features) in float32, and what each column is: `known`, where that is given.
+
+    The rows `unused`, such as a row of totals with no label, are left empty.
+    """
+    for table in tables:
+        if table.ragged:
+            raise FeatureError(
+                f"{table.place(table.ragged[0])} does not have the table's {len(table.columns)} cells. "
+                "Give a missing value an empty cell, and put a value that holds the separator in quotes."
+            )
+    first = tables[0]
+    codes = {i for pattern in categorical for i in first.matching(pattern, "categorical")}
+    mark = decimal or decimal_mark(first.columns[first.position(name, "features")] for name in features)
+    matrix = np.empty((len(features), sum(len(table.numbers) for table in tables)), np.float32)
+    columns = []
+    for index, name in enumerate(features):
+        cells, place = _stacked(tables, name)
+        if unused:
+            cells = cells.clone().scatter(list(unused), None)
+        categories = known[index].categories if known else None
+        coded = categories is not None or first.position(name, "features") in codes
+        numbers = None if coded else read_numbers(cells, mark, place, bool(known))
+        if numbers is None:
+            numbers, categories = _coded(words(cells), name, categories)
+        matrix[index] = numbers
+        columns.append(TableColumn(str(name), categories))
+    return np.ascontiguousarray(matrix.T), tuple(columns)
+
+
+def _stacked(tables: Sequence[Table], name: Column) -> tuple[pl.Series, Place]:
+    """One column of all the tables, and a way to name its cells."""
+    parts = [table.columns[table.position(name, "features")] for table in tables]
+    if any(is_nested(part) or part.dtype == pl.Binary or is_dates(part) for part in parts):
+        raise FeatureError(
+            f"The column {name!r} of {tables[0].name} holds dates, lists or objects. Leave it out of "
+            "data.features, or turn it into numbers. A column of vectors must be the only one there."
+        )
+
+    def place(row: int) -> str:
+        for table in tables:
+            if row < len(table.numbers):
+                break
+            row -= len(table.numbers)
+        return f"{table.place(row)}, column {name!r}"
+
+    alike = len({part.dtype for part in parts}) == 1 and parts[0].dtype != pl.Null
+    return pl.concat(parts if alike else [part.cast(pl.String) for part in parts]), place
+
+
+def _coded(
+    cells: pl.Series, name: Column, categories: tuple[str, ...] | None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each cell's index among the categories. One that is not among them gets the next index."""
+    if categories is None:
+        categories = tuple(cells.drop_nulls().unique().sort())
+    if len(categories) > MOST_CATEGORIES:
+        raise FeatureError(
+            f"The column {name!r} has {len(categories):,} categories, and the limit is {MOST_CATEGORIES:,}. "
+            "Leave it out of data.features."
+        )
+    codes = cells.cast(pl.Enum(categories), strict=False).to_physical().cast(pl.Float32)
+    return codes.fill_null(len(categories)).set(cells.is_null(), None).to_numpy(), categories
+
+
+def holds_vectors(column: pl.Series) -> bool:
+    vector = _as_vector(column[0]) if is_nested(column) and len(column) else None
+    return vector is not None and len(vector) > 1
+
+
+def read_vectors(table: Table, column: Column) -> np.ndarray:
+    """(rows, dimension) in float32, every value finite."""
+    cells = table.columns[table.position(column, "features")]
+    rows = cells.to_numpy() if isinstance(cells.dtype, pl.Array | pl.List) else cells.to_list()
+    if not (isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "biuf"):
+        rows = [_as_vector(cell) for cell in rows]
+        for row, vector in enumerate(rows):
+            if vector is None:
+                raise FeatureError(
+                    f"{table.place(row)}: {column!r} must be a list of numbers, one list a row."
+                )
+            if len(vector) != len(rows[0]):
+                raise FeatureError(
+                    f"{table.place(row)}: the vector has length {len(vector)}, "
+                    f"and the first has {len(rows[0])}."
+                )
+    with np.errstate(over="ignore"):
+        vectors = np.array(rows, np.float32, order="C")
+    if not (finite := np.isfinite(vectors).all(axis=1)).all():
+        raise FeatureError(
+            f"{table.place(int(finite.argmin()))}: the vector holds NaN or infinity "
+            f"(rows like it: {(~finite).sum():,}). Correct or remove them."
+        )
+    return vectors
+
+
+def _as_vector(cell: Any) -> np.ndarray | None:
+    try:
+        vector = np.asarray(cell)
+    except ValueError:
+        return None
+    return vector if vector.ndim == 1 and vector.size and vector.dtype.kind in "biuf" else None

@@ -1,0 +1,60 @@
+"""New rows are read as the study's own were."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from qtlbench.errors import FeatureError
+from qtlbench.featurize.extract import make_features
+from qtlbench.featurize.settings import BackboneSettings, DataSettings
+from qtlbench.featurize.unlabelled import encode_memory, encode_new
+
+ROWS = [f"{'ab'[n % 2]},{n}.5,{['Köln', 'Łódź', 'Oslo'][n % 3]},{n % 4}\n" for n in range(30)]
+
+
+@pytest.fixture
+def study(tmp_path):
+    def features(header="label,dose,site,grade\n", **keys):
+        (tmp_path / "old.csv").write_text(header + "".join(ROWS), encoding=keys.get("encoding"))
+        data = DataSettings(source=str(tmp_path / "old.csv"), **keys)
+        return make_features(data, BackboneSettings(model="none"), tmp_path / "out")
+
+    return features
+
+
+@pytest.fixture
+def new(tmp_path):
+    def vectors(features, content, name="new.csv", encoding=None):
+        (tmp_path / name).write_text(content, encoding=encoding)
+        return encode_new(features, tmp_path / name)[1]
+
+    return vectors
+
+
+def test_raw_rows_in_another_order_with_unseen_categories(study, new, capsys):
+    features = study(categorical="grade")
+    expected = [[2.5, 1, 3], [np.nan, 3, 4]]
+    np.testing.assert_array_equal(
+        new(features, "grade;note;Site;dose\n3.0;x;Oslo;2,5\n7;y;Rome;NA\n"), expected
+    )
+    assert "count as none of its own, in: site, grade" in capsys.readouterr().err
+    frame = pl.DataFrame({"site": ["Oslo", "Rome"], "grade": [3, 7], "dose": [2.5, None]})
+    np.testing.assert_array_equal(new(features, frame.write_ndjson(), "new.jsonl"), expected)
+    np.testing.assert_array_equal(encode_memory(features, frame), expected)
+    np.testing.assert_array_equal(encode_memory(features, [(2.5, "Oslo", 3), (None, "Rome", 7)]), expected)
+    with pytest.raises(FeatureError, match="no column 'dose'"):
+        new(features, "site,grade\nOslo,1\n")
+    with pytest.raises(FeatureError, match="line 2, column 'dose': 'high' is not a number"):
+        new(features, "site,grade,dose\nOslo,1,high\n")
+
+
+@pytest.mark.parametrize("row", ["2.5,Oslo,3", "a,2.5,Oslo,3", ",2.5,Oslo,3"])
+def test_rows_without_a_header_with_or_without_the_label(study, new, row):
+    assert new(study("", label=0), row).tolist() == [[2.5, 1, 3]]
+
+
+@pytest.mark.parametrize("saved_as", ["cp1250", "utf-8"])
+def test_the_studys_encoding_holds_unless_the_file_is_plainly_utf8(study, new, saved_as):
+    assert new(study(encoding="cp1250"), "dose,site,grade\n1,Łódź,2\n", encoding=saved_as).tolist() == [
+        [1, 2, 2]
+    ]
