@@ -26,10 +26,11 @@ from qtlbench.featurize.examples import Content, Corpus
 from qtlbench.featurize.files import OUTPUT_MARK
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
 from qtlbench.featurize.freshness import up_to_date, why_made_again
+from qtlbench.featurize.partition import Partition, label_rows
 from qtlbench.featurize.readers.builtin import publishers_folder
 from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
-from qtlbench.featurize.splits import OPTIMISTIC, Partition, label_rows, split_rows
+from qtlbench.featurize.splits import OPTIMISTIC, split_rows
 
 # An interruption costs at most one shard, and memory holds the tokens of one.
 SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000, "table": 20_000}

@@ -95,19 +95,12 @@ class Backbone:
 
 def fetch_backbone(settings: BackboneSettings, inputs: str, local: Fingerprint | None = None) -> Backbone:
     """With the model's own choices where the settings make none. `local` is that of a model's folder."""
-    backbone = open_backbone(settings, inputs, local)
+    backbone = open_backbone(settings.model_copy(update={"pooling": None}), inputs, local)
     if backbone.folder is None:
         return backbone
     chosen: dict[str, Any] = {"pooling": settings.pooling or "mean"}
-    if inputs in _TEXTS and (backbone.folder / "modules.json").exists():
-        if settings.path is None:
-            layers = [module["path"] for module in model_files.read_json(backbone.folder / "modules.json")]
-            wanted = [
-                f"{layer}/*.{kind}" for layer in layers if layer for kind in ("json", "safetensors", "bin")
-            ]
-            _snapshot(settings.model, backbone.settings.revision, ["modules.json", *wanted])
-        if own := model_files.sentence_model(backbone.folder):
-            chosen = _own_choices(settings, own, model_files.stated_length(backbone.folder))
+    if inputs in _TEXTS and (own := model_files.sentence_model(backbone.folder)):
+        chosen = _own_choices(settings, own, model_files.stated_length(backbone.folder))
     pinned = backbone.settings.model_copy(update=chosen)
     return replace(backbone, settings=pinned, length_matters=bool(settings.max_length))
 
@@ -123,6 +116,9 @@ def open_backbone(settings: BackboneSettings, inputs: str, local: Fingerprint | 
     elif settings.model != "none":
         folder = _download(RESNET18 if settings.model == "resnet18" else settings.model, settings.revision)
         revision = folder.name
+        if settings.pooling is None and (layers := model_files.later_layers(folder)):
+            kinds = ("json", "safetensors", "bin")
+            _snapshot(settings.model, revision, [f"{layer}/*.{kind}" for layer in layers for kind in kinds])
     alone = settings.model_dump(include=set(BackboneSettings.model_fields)) | {"revision": revision}
     return Backbone(BackboneSettings(**alone), inputs, folder)
 

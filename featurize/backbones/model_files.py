@@ -30,6 +30,11 @@ def read_json(path: Path) -> Any:
         raise FeatureError(f"The model's file {path} is not readable JSON.") from error
 
 
+def later_layers(folder: Path) -> list[str]:
+    """The subfolders in which a sentence-transformers model keeps its pooling and what follows it."""
+    return [module["path"] for module in read_json(folder / "modules.json") if module["path"]]
+
+
 def sentence_model(folder: Path) -> SentenceModel | None:
     modules = [
         (module["type"].rpartition(".")[2], read_json(folder / module["path"] / "config.json"))

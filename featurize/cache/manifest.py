@@ -168,12 +168,13 @@ def local_sources(data: DataSettings, backbone: BackboneSettings) -> dict[str, P
 
 def last_features(data: DataSettings, backbone: BackboneSettings, out: Path) -> FeatureSet | None:
     """What these settings gave last time, whatever has become of their sources."""
-    # Format 1 filed `pooling = "mean"`, its default, under the name that now means the model's own pooling.
+    # An unstated pooling that came out as the mean is the same request, and format 1 filed it so.
     unstated = backbone.model_copy(update={"pooling": None})
     for asked in (backbone, unstated) if backbone.pooling == "mean" else (backbone,):
         for entry in _index_entries(data, asked, out):
             features = _load(entry, out / "features")
-            if features and features.folder.is_dir() and (asked is backbone or not features.layout):
+            fits = features and (asked is backbone or features.backbone.pooling == "mean")
+            if features and fits and features.folder.is_dir():
                 return features
     return None
 
