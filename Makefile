@@ -63,16 +63,15 @@ status cancel: environment
 	@$(qtl) $@ $(studies) $(options) $(ARGS)
 
 test: environment
-	$(sources) $(venv)/bin/pytest -n 2 $(ARGS)
+	$(sources) $(venv)/bin/pytest -n 2 --dist worksteal $(ARGS)
 
-# mypy and import-linter need the folders under their installed names.
+# mypy and import-linter need the folders under their installed names, and do not follow links.
 lint: environment
 	$(venv)/bin/ruff check .
 	$(venv)/bin/ruff format --check .
-	@rm -rf build/qtlbench && mkdir -p build/qtlbench
-	@cd build/qtlbench && ln -s ../../qtlbench/*.py ../../pipeline ../../featurize ../../heads ../../sweeps ../../analysis .
-	$(venv)/bin/mypy
-	PYTHONPATH=build $(venv)/bin/lint-imports
+	@rm -rf build/lint/qtlbench && mkdir -p build/lint && cp -R qtlbench pyproject.toml build/lint
+	@cp -R pipeline featurize heads sweeps analysis build/lint/qtlbench
+	bin=$$(cd $(venv)/bin && pwd) && cd build/lint && "$$bin/mypy" && "$$bin/lint-imports"
 
 bench: environment
 	@cmp -s benchmarks/peers.txt $(venv)-peers/.installed || { \

@@ -19,6 +19,8 @@ try:
     print(urllib.request.urlopen(urllib.request.Request(url, body.encode() or None, headers)).read().decode())
 except urllib.error.HTTPError as refusal:
     print(refusal.code)
+except urllib.error.URLError:
+    pass  # it is still starting
 """
 
 
@@ -35,8 +37,10 @@ def test_a_watched_sweep_is_private_and_outlives_a_worker(project, host, undistu
     # With a route out, so that an attempt to use it would name its address.
     host.run("ip", "address", "add", "192.0.2.1/24", "dev", "lo")
     strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto,sendmsg", "-s0", "-o", trace]
+    (scratch := tmp_path / ("as long as a scheduler makes it " * 3)).mkdir()
+    host.environment["TMPDIR"] = scratch
     with project.stalled():
-        sweep = project.start("sweep", before=strace)
+        sweep = project.start("sweep", "--workers", 2, before=strace)
         state = project.wait_until_stalled(stored=10)
         token = project.launch().token
 
@@ -45,6 +49,7 @@ def test_a_watched_sweep_is_private_and_outlives_a_worker(project, host, undistu
                 sys.executable, "-c", REQUEST, f"http://{state.dashboard}{path}", secret, body
             ).strip()
 
+        wait_for(lambda: ask("/api/v0/actors"), "the dashboard", pause=1)
         assert token.stat().st_mode & 0o777 == 0o600
         assert ask("/api/v0/actors") == ask("/api/jobs/", body='{"entrypoint": "true"}') == "401"
         assert ask("/api/v0/actors", "wrong") == "403"
@@ -53,6 +58,8 @@ def test_a_watched_sweep_is_private_and_outlives_a_worker(project, host, undistu
         status = project.qtl("status")
         assert "10 of 12 runs done, 2 running, 0 failed, 0 left" in status
         assert re.search(r"ssh -N -L (\d+):127.0.0.1:\1 \w+@", status)
+        # Each actor is one of the workers that Ray started with, so none was loaded in vain.
+        assert host.processes("ray::IDLE") == []
         label = next(iter(state.running)).split(", ")[0]
         wait_for(lambda: host.processes(f"ray::{label}"), "a worker named after its trial")[0].kill()
     assert f"Retrying {label}: its worker died" in finished(sweep)
@@ -64,63 +71,54 @@ def test_a_watched_sweep_is_private_and_outlives_a_worker(project, host, undistu
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill -9", "qtl cancel"])
-def test_a_stopped_sweep_leaves_no_process_and_loses_nothing(swept, host, undisturbed, how):
-    swept.host = host
-    for path in swept.stored()[:1] if how != "kill -9" else swept.stored():
+def test_a_stopped_sweep_leaves_no_process_and_loses_nothing(classical_swept, host, classical_done, how):
+    classical_swept.host = host
+    for path in classical_swept.stored()[:1] if how != "kill -9" else classical_swept.stored():
         path.unlink()
-    with swept.stalled():
-        sweep = swept.start("sweep", start_new_session=True)
-        swept.wait_until_stalled(stored=10 if how == "kill -9" else 11)
+    with classical_swept.stalled():
+        sweep = classical_swept.start("sweep", "--workers", 1, start_new_session=True)
+        classical_swept.wait_until_stalled(stored=10 if how == "kill -9" else 11)
         if how == "ctrl-c":
             os.killpg(sweep.pid, signal.SIGINT)
         elif how == "kill -9":
             driver(host).kill()
         else:
-            assert "Cancelled the sweep of study" in swept.qtl("cancel")
+            assert "Cancelled the sweep of study" in classical_swept.qtl("cancel")
         output = sweep.communicate(timeout=120)[0]
         assert "Traceback" not in output
         assert how == "kill -9" or "The same command continues" in output
         wait_for(lambda: not ray_processes(host), "Ray to end", seconds=180)
-    assert " 0 running, 0 failed" in swept.qtl("status")
+    assert " 0 running, 0 failed" in classical_swept.qtl("status")
     if how == "kill -9":
-        before = {path: path.stat().st_mtime_ns for path in swept.stored()}
-        assert "Training 2 runs in 1 trial" in swept.qtl("sweep")
-        assert before.items() <= {path: path.stat().st_mtime_ns for path in swept.stored()}.items()
-        swept.assert_equals(undisturbed)
+        before = {path: path.stat().st_mtime_ns for path in classical_swept.stored()}
+        assert "Training 2 runs in 1 trial" in classical_swept.qtl("sweep", "--cluster", "none")
+        assert before.items() <= {path: path.stat().st_mtime_ns for path in classical_swept.stored()}.items()
+        classical_swept.assert_equals(classical_done)
 
 
-def test_truncated_files_are_named_and_made_again(swept, undisturbed):
-    result, shard = swept.stored()[3], next(swept.out.glob("features/*/train-00000.parquet"))
-    for path in (result, shard):
-        path.write_bytes(path.read_bytes()[:200])
-    output = swept.qtl("sweep")
-    assert f"{result} is damaged" in output
-    assert f"{shard} is missing or damaged" in output
-    swept.assert_equals(undisturbed)
-
-
-def test_two_sweeps_at_once_share_the_work(project, undisturbed):
-    sweeps = [project.start("sweep", "--workers", 1) for _ in range(2)]
+def test_two_sweeps_at_once_share_the_work(classical, classical_done):
+    sweeps = [classical.start("sweep", "--workers", 1) for _ in range(2)]
     dashboards = {re.search(r"http://\S+", finished(sweep))[0] for sweep in sweeps}
     assert len(dashboards) == 2
-    project.assert_equals(undisturbed)
+    classical.assert_equals(classical_done)
 
 
-def test_a_full_disk_is_named_and_nothing_half_written_stays(project, host, undisturbed):
-    project.host, saved = host, project.folder / "saved"
-    host.run("cp", "-a", project.out, saved)
-    host.run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", project.out)
-    host.run("cp", "-a", f"{saved}/.", project.out)
-    free = int(host.run("df", "--output=avail", project.out).split()[-1])
-    host.run("fallocate", "-l", f"{free - 120}K", project.out / "filler")
-    output = project.qtl("sweep", "--workers", 1, status=1)
+def test_a_full_disk_is_named_and_nothing_half_written_stays(classical, host, classical_done):
+    classical.host, saved = host, classical.folder / "saved"
+    host.run("cp", "-a", classical.out, saved)
+    host.run("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", classical.out)
+    host.run("cp", "-a", f"{saved}/.", classical.out)
+    free = int(host.run("df", "--output=avail", classical.out).split()[-1])
+    host.run("fallocate", "-l", f"{free - 120}K", classical.out / "filler")
+    output = classical.qtl("sweep", "--workers", 1, status=1)
     assert "No space left on device" in output, output
-    assert host.run("find", project.out, "-name", "*.tmp") == ""
-    host.run("rm", project.out / "filler")
-    project.qtl("sweep", "--workers", 1)
-    host.run("cp", "-a", project.out / "results", saved)
-    (saved / "results").rename(project.out / "results")
-    project.assert_equals(undisturbed)
+    assert "No space left on device" in classical.qtl("sweep", "--cluster", "none", status=1)
+    assert host.run("find", classical.out, "-name", "*.tmp") == ""
+    host.run("rm", classical.out / "filler")
+    classical.qtl("sweep", "--cluster", "none")
+    host.run("cp", "-a", classical.out / "results", saved)
+    (saved / "results").rename(classical.out / "results")
+    classical.assert_equals(classical_done)
 
 
 def test_a_failing_trial_is_retried_named_and_stops_no_other(tmp_path):

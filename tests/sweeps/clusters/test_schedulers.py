@@ -2,19 +2,22 @@
 
 import contextlib
 import re
+import shutil
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
-from host import own_host, start_gridengine, start_slurm
+from host import NODE_ADDRESS, own_host, start_gridengine, start_slurm
 from studies import Project, finished, wait_for
 
 from qtlbench.sweeps.launch import launches
+from qtlbench.sweeps.tune import ray_internals
 from qtlbench.sweeps.tune.ray_setup import node_environment, scratch_folder
 
 pytestmark = pytest.mark.scheduler
 AWKWARD = """my "odd" one's $HOME"""
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @contextlib.contextmanager
@@ -58,9 +61,11 @@ def wait_for_nodes(project, nodes, cores):
 
 
 @pytest.mark.parametrize("cluster", ["eddie", "slurm"])
-def test_a_head_and_two_worker_jobs_give_the_local_results(cluster, request, undisturbed, tmp_path):
+def test_a_head_and_two_worker_jobs_give_the_local_results(cluster, request, classical_done, tmp_path):
     host = request.getfixturevalue(cluster)
-    project = Project.create(tmp_path / AWKWARD, host=host, file=f"{AWKWARD}.toml").with_features()
+    project = Project.create(tmp_path / AWKWARD, host=host, file=f"{AWKWARD}.toml")
+    shutil.copy(classical_done.folder / classical_done.file, project.folder / project.file)
+    project.with_features()
     with project.stalled(trials=6):
         sweep = project.start("sweep", "--cluster", cluster, "--workers", 5, "--wait")
         wait_for_nodes(project, nodes=3, cores=5)
@@ -70,7 +75,7 @@ def test_a_head_and_two_worker_jobs_give_the_local_results(cluster, request, und
     output = finished(sweep)
     assert "(2 x 2 cores)" in output
     assert re.search("trained on [23] Ray nodes", output)
-    project.assert_equals(undisturbed)
+    project.assert_equals(classical_done)
     wait_until_empty(host)
 
 
@@ -86,28 +91,28 @@ def test_make_chains_the_three_stages(eddie, undisturbed, tmp_path):
     project.assert_equals(undisturbed)
 
 
-def test_each_fault_is_mended_by_the_same_command(eddie, project, undisturbed):
-    project.host = eddie
+def test_each_fault_is_mended_by_the_same_command(eddie, classical, classical_done):
+    classical.host = eddie
     command = ["sweep", "--cluster", "mine.toml", "--workers", 2, "--wait"]
-    cluster = project.folder / "mine.toml"
+    cluster = classical.folder / "mine.toml"
 
     def start():
-        before = project.launch()
-        sweep = project.start(*command)
-        wait_for(lambda: project.launch() != before, "the submission")
+        before = classical.launch()
+        sweep = classical.start(*command)
+        wait_for(lambda: classical.launch() != before, "the submission")
         return sweep
 
     cluster.write_text('extends = "eddie"\nslots = 1\n')
-    with project.stalled(trials=2):
+    with classical.stalled(trials=2):
         sweep = start()
-        wait_for_nodes(project, nodes=2, cores=2)
+        wait_for_nodes(classical, nodes=2, cores=2)
         eddie.processes("qtlbench.pipeline.head_job")[0].kill()
         assert "head job was killed" in finished(sweep, status=1)
         wait_until_empty(eddie)
-        assert "did not finish" in project.qtl("status")
+        assert "did not finish" in classical.qtl("status")
 
         sweep = start()
-        wait_for(lambda: (state := project.state()) and state.running, "training")
+        wait_for(lambda: (state := classical.state()) and state.running, "training")
         eddie.run("qdel", job_ids(eddie)[0])
         assert "The scheduler ended it" in finished(sweep, status=1)
         wait_until_empty(eddie)
@@ -118,11 +123,15 @@ def test_each_fault_is_mended_by_the_same_command(eddie, project, undisturbed):
 
         cluster.write_text('extends = "eddie"\nslots = 1\n')
         sweep = start()
-        wait_for_nodes(project, nodes=2, cores=2)
+        wait_for_nodes(classical, nodes=2, cores=2)
+        head = eddie.processes("qtlbench.pipeline.head_job")[0]
+        eddie.run("qmod", "-sj", job_ids(eddie)[0])  # SIGUSR1 comes first
+        wait_for(lambda: head.status() == psutil.STATUS_STOPPED, "the head job to be suspended")
+        eddie.run("qmod", "-usj", job_ids(eddie)[0])
         eddie.run("qdel", job_ids(eddie)[1])
         wait_for(lambda: len(job_ids(eddie)) == 1, "the worker job to leave")
     finished(sweep)
-    project.assert_equals(undisturbed)
+    classical.assert_equals(classical_done)
     wait_until_empty(eddie)
 
 
@@ -143,20 +152,27 @@ def test_cancel_ends_one_studys_jobs_and_no_others(cluster, hold, request, proje
     wait_until_empty(host)
 
 
-def test_a_running_ray_cluster_makes_the_features_and_the_runs(host, undisturbed, tmp_path):
-    project = Project.create(tmp_path / "project", host=host)
+def test_a_running_ray_cluster_makes_the_features_and_the_runs(host, classical_done, tmp_path):
+    project, trace = Project.create(tmp_path / "project", host=host), tmp_path / "trace"
+    shutil.copy(classical_done.folder / classical_done.file, project.folder)
     (token := tmp_path / "token").write_text("0123456789abcdef" * 4)
-    ray = [Path(sys.executable).with_name("ray"), "start", "--num-cpus=1", "--object-store-memory=90000000"]
-    ray += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+    host.run("ip", "address", "add", f"{NODE_ADDRESS}/32", "dev", "lo")
+    strace = ["strace", "-D", "-f", "--seccomp-bpf", "-e", "trace=connect", "-o", trace]
+    ray = [sys.executable, "-m", ray_internals.__name__, NODE_ADDRESS, "--num-cpus=1"]
+    ray += ["--object-store-memory=90000000", "--min-worker-port=0", "--max-worker-port=0"]
+    ray += ["--dashboard-agent-listen-port=0"]
+    head = f"{NODE_ADDRESS}:6379"
     with scratch_folder() as scratch:
-        host.environment = node_environment(scratch, token, loopback=True)
+        host.environment = node_environment(scratch, token, "sweep")
         host.start(*ray, "--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={scratch}")
-        host.environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"  # or Ray refuses a second node
-        host.start(*ray, "--address=127.0.0.1:6379", "--node-ip-address=127.0.0.2")
-        project.qtl("features", "--cluster", "127.0.0.1:6379")
+        host.start(*strace, *ray, f"--address={head}")  # as a worker job starts it
+        project.qtl("features", "--cluster", head)
         with project.stalled(trials=6):
-            sweep = project.start("sweep", "--cluster", "127.0.0.1:6379")
+            sweep = project.start("sweep", "--cluster", head)
             wait_for_nodes(project, nodes=2, cores=2)
         assert "trained on 2 Ray nodes" in finished(sweep)
         assert len(host.processes("raylet/raylet")) == 2
-    project.assert_equals(undisturbed)
+    project.assert_equals(classical_done)
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"(?:::ffff:)?([^"]+)"', trace.read_text()))
+    assert NODE_ADDRESS in addresses
+    assert addresses <= {NODE_ADDRESS, "127.0.0.1", "::1"}

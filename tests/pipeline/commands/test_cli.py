@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -53,7 +54,7 @@ def test_the_version_is_the_packages():
 
 
 def test_list_names_the_presets_heads_and_clusters():
-    assert {*presets(), "ry-rz", "eddie", "slurm", "local"} <= set(qtl("list").stdout.split())
+    assert {*presets(), "ry-rz", "eddie", "slurm", "local", "none"} <= set(qtl("list").stdout.split())
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,37 @@ def test_new_writes_a_study_and_never_overwrites_one(tmp_path):
     assert qtl("features", "vectors.toml", cwd=tmp_path).returncode == 0
     again = qtl("new", "vectors.parquet", cwd=tmp_path)
     assert (again.returncode, "exists" in again.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_on_a_full_disk_every_command_says_so_and_leaves_nothing_in_its_way(swept, host, tmp_path):
+    swept.host, full = host, tmp_path / "full"
+    full.mkdir()
+    host.run("mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", full)
+    host.run("cp", "-a", *(swept.out / name for name in ("features", "results")), full)
+    host.run("dd", "if=/dev/zero", f"of={full}/filler", check=False)
+    before = host.run("find", full, "-type", "f")
+    commands = [
+        ["report", "--out", full],
+        ["sweep", "--out", full, "--seeds", 3],
+        ["features", "--out", full, "--set", "data.seed=1"],
+        ["predict", "--out", full, "--to", full / "labels.csv"],
+        ["export", "--out", full, "--to", full / "circuit.qasm"],
+    ]
+    for command in commands:
+        assert "No space left on device" in swept.qtl(*command, status=1)
+    swept.file = "vectors.parquet"
+    assert "No space left on device" in swept.qtl("new", "--to", full / "new.toml", status=1)
+    assert host.run("find", full, "-type", "f", "-not", "-name", "*.lock") == before
+    host.run("rm", full / "filler")
+    swept.qtl("new", "--to", full / "new.toml")
+
+
+def test_output_to_a_full_disk_is_a_message():
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([QTL, "--version"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.splitlines()) == (1, [done.stderr.strip()])
+    assert "No space left on device" in done.stderr
 
 
 def test_make_passes_awkward_paths_and_gives_the_first_stages_failure(tmp_path):

@@ -65,6 +65,15 @@ def test_a_path_reaches_the_job_as_it_is(tmp_path, monkeypatch, cluster, name):
     assert not list(tmp_path.rglob("x"))
 
 
+def test_the_notice_of_a_suspension_ends_no_process_of_a_job(tmp_path, monkeypatch):
+    (tmp_path / "echo.py").write_text("import os; os.system('kill -USR1 0; echo child'); print('parent')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    job = submission(tmp_path, cluster_named("eddie"))
+    job.launch.folder.mkdir(parents=True)
+    subprocess.run(["bash"], input=job.scripts()[0], text=True, check=True, start_new_session=True)
+    assert job.launch.log.read_text().split() == ["child", "parent"]
+
+
 def test_a_path_cannot_add_a_directive(tmp_path):
     with pytest.raises(SweepError, match="line break"):
         submission(tmp_path / "a\n#$ -l gpu=1", cluster_named("eddie")).scripts()
