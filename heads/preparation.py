@@ -9,6 +9,7 @@ from torch import nn
 
 _CHUNK = 2**21  # values at a time, so that float64 never holds a whole data set
 _NUMERIC = -1
+_LEAST_LIMIT = 10  # standard deviations
 
 
 class Preparation(nn.Module):
@@ -20,12 +21,13 @@ class Preparation(nn.Module):
     fill: torch.Tensor  # and what stands in for a missing number
     mean: torch.Tensor | None
     gain: torch.Tensor  # 1 / spread; 0 where the training rows are constant, since nothing is known there
+    limit: torch.Tensor  # a nearly constant column can put a new row thousands of deviations out
     centre: torch.Tensor | None
     projection: torch.Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("column", "category", "fill", "mean", "gain", "centre", "projection"):
+        for name in ("column", "category", "fill", "mean", "gain", "limit", "centre", "projection"):
             self.register_buffer(name, None)
         self.register_load_state_dict_pre_hook(_make_room)
 
@@ -34,7 +36,7 @@ class Preparation(nn.Module):
             x = x[..., self.column].double()
             x = torch.where(self.category == _NUMERIC, x.where(~x.isnan(), self.fill), x == self.category)
         if self.mean is not None:
-            x = (x.double() - self.mean) * self.gain
+            x = ((x.double() - self.mean) * self.gain).clamp(-self.limit, self.limit)
         if self.centre is not None:
             x = (x.double() - self.centre) @ self.projection.double()
         return x
@@ -80,14 +82,15 @@ def _fit_coding(fitted: Preparation, vectors: np.ndarray, categories: np.ndarray
 def _fit_scaling(fitted: Preparation, vectors: np.ndarray, scaled: np.ndarray) -> None:
     from sklearn.preprocessing import StandardScaler
 
-    scaler, varies = StandardScaler(), np.zeros(len(scaled), bool)
-    first = fitted.transform(vectors[:1], np.float64)
+    scaler, low, high = StandardScaler(), np.full(len(scaled), np.inf), np.full(len(scaled), -np.inf)
     for chunk in np.array_split(vectors, min(len(vectors) * len(scaled) // _CHUNK + 1, len(vectors))):
         coded = fitted.transform(chunk, np.float64)
         scaler.partial_fit(coded)
-        varies |= (coded != first).any(axis=0)
+        low, high = np.minimum(low, coded.min(axis=0)), np.maximum(high, coded.max(axis=0))
     fitted.mean = torch.tensor(np.where(scaled, scaler.mean_, 0))
-    fitted.gain = torch.tensor(varies / np.where(scaled, scaler.scale_, 1))
+    fitted.gain = torch.tensor((low < high) / np.where(scaled, scaler.scale_, 1))
+    farthest = np.maximum(high - scaler.mean_, scaler.mean_ - low) / scaler.scale_
+    fitted.limit = torch.tensor(np.where(scaled, np.maximum(farthest, _LEAST_LIMIT), np.inf))
 
 
 def _fit_projection(fitted: Preparation, vectors: np.ndarray, components: int) -> None:

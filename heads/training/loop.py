@@ -42,6 +42,7 @@ class Training:
 
     def run_epoch(self) -> None:
         self._drop_stopped()
+        self._set_rates()
         scores = np.concatenate([self._train(), self._validate()]).T.tolist()
         self.epoch += 1
         places = [place for place, model in enumerate(self.active) if self.records[model].add(scores[place])]
@@ -54,19 +55,19 @@ class Training:
         groups = (range(first, first + count) for first in range(0, len(self.records), count))
         return [max(group, key=lambda model: self.records[model].merit) for group in groups]
 
+    def _set_rates(self) -> None:
+        settings = self.settings
+        rates, decays = np.array([self.candidates[model] for model in self.active]).T
+        rates *= settings.decay ** (self.epoch // settings.decay_every)
+        rates *= settings.stall_decay ** np.array([self.records[model].stalls for model in self.active])
+        self.optimizer.set_rates(rates, (decays, decays * (settings.weight_decay_on == "all")))
+
     def _train(self) -> np.ndarray:
         """Each active model's running mean of loss and accuracy."""
-        settings, stack, optimizer, (vectors, labels) = (
-            self.settings,
-            self.stack,
-            self.optimizer,
-            self.task.train,
-        )
-        rates, decays = np.array([self.candidates[model] for model in self.active]).T
-        optimizer.set_rates(rates * settings.decay ** (self.epoch // settings.decay_every), decays)
+        stack, optimizer, (vectors, labels) = self.stack, self.optimizer, self.task.train
         seeds = [self.seeds[model] for model in self.active]
         orders = {seed: example_order(seed, self.epoch, len(labels)) for seed in set(seeds)}
-        order, size = np.stack([orders[seed] for seed in seeds]), settings.batch_size
+        order, size = np.stack([orders[seed] for seed in seeds]), self.settings.batch_size
         weights, sums = self.task.class_weights(self.task.train), np.zeros((2, stack.models))
         fuses = size <= FUSED_BATCH and len(stack.network.layers) > 1
 

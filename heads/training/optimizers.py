@@ -9,7 +9,17 @@ import torch
 
 from qtlbench.heads.training.protocol import Optimizer
 from qtlbench.heads.training.stack import Gradients, Stack
-from qtlbench.heads.training.updates import ADAM_EPSILON, BETA1, BETA2, FUSED_BATCH, adam, adam_layer
+from qtlbench.heads.training.updates import (
+    ADAM_EPSILON,
+    BETA1,
+    BETA2,
+    FUSED_BATCH,
+    Schedule,
+    adam,
+    adam_layer,
+)
+
+Decays = tuple[np.ndarray, np.ndarray]  # each model's weight decay for its weights, and for biases and angles
 
 
 class Adam:
@@ -29,8 +39,8 @@ class Adam:
         self.moments += [mean, square]
         return _rows(tensor), _rows(mean), _rows(square)
 
-    def set_rates(self, rates: np.ndarray, decays: np.ndarray) -> None:
-        self.rates = np.stack([1 - rates * decays, rates])
+    def set_rates(self, rates: np.ndarray, decays: Decays) -> None:
+        self.rates = [np.stack([1 - rates * decay, rates]) for decay in decays]
 
     def step(self, gradients: Gradients) -> None:
         self._step(gradients, self._next_rates(), first_layer=0)
@@ -43,22 +53,22 @@ class Adam:
         self._step(gradients, rates, first_layer=1)
         return torch.from_numpy(result)
 
-    def _next_rates(self) -> tuple[np.ndarray, float, float, float]:
+    def _next_rates(self) -> tuple[Schedule, ...]:
         self.steps += 1
         root = math.sqrt(1 - BETA2**self.steps)
-        return self.rates, root, 1 - BETA1**self.steps, ADAM_EPSILON * root
+        return tuple((own, root, 1 - BETA1**self.steps, ADAM_EPSILON * root) for own in self.rates)
 
-    def _step(self, gradients: Gradients, rates: tuple, first_layer: int) -> None:
+    def _step(self, gradients: Gradients, rates: tuple[Schedule, ...], first_layer: int) -> None:
         for index in range(first_layer, len(self.layers)):
             state, (inputs, outputs) = self.layers[index], gradients.layers[index]
             if inputs.shape[1] <= FUSED_BATCH:
                 adam_layer(state, _array(inputs), _array(outputs), rates, self.no_batch)
             else:
                 product = torch.bmm(outputs.mT, inputs.detach(), out=self.products[index])
-                adam(*state[:3], _rows(product), rates)
-                adam(*state[3:], _rows(outputs.sum(dim=1)), rates)
+                adam(*state[:3], _rows(product), rates[0])
+                adam(*state[3:], _rows(outputs.sum(dim=1)), rates[1])
         for angle_state, gradient in zip(self.angles, gradients.angles, strict=True):
-            adam(*angle_state, _rows(gradient), rates)
+            adam(*angle_state, _rows(gradient), rates[1])
 
     def state_of(self, models: Sequence[int]) -> Any:
         return self.steps, [moment[list(models)] for moment in self.moments]
@@ -75,19 +85,23 @@ class FisherAdam:
     def __init__(self, stack: Stack) -> None:
         from pytorch_optimizer import FAdam  # slow to import
 
-        stacked = [t for layer in stack.linear for t in (layer.weight, layer.bias)] + stack.trained_angles
-        self.optimizers = [FAdam([t.detach()[model] for t in stacked]) for model in range(stack.models)]
+        weights = [layer.weight for layer in stack.linear]
+        others = [layer.bias for layer in stack.linear] + stack.trained_angles
+        self.optimizers = [
+            FAdam([{"params": [tensor.detach()[model] for tensor in group]} for group in (weights, others)])
+            for model in range(stack.models)
+        ]
 
-    def set_rates(self, rates: np.ndarray, decays: np.ndarray) -> None:
-        for optimizer, rate, decay in zip(self.optimizers, rates, decays, strict=True):
-            optimizer.param_groups[0].update(lr=float(rate), weight_decay=float(decay))
+    def set_rates(self, rates: np.ndarray, decays: Decays) -> None:
+        for model, optimizer in enumerate(self.optimizers):
+            for group, decay in zip(optimizer.param_groups, decays, strict=True):
+                group.update(lr=float(rates[model]), weight_decay=float(decay[model]))
 
     def step(self, gradients: Gradients) -> None:
-        products = [
-            g for x, outputs in gradients.layers for g in (outputs.mT @ x.detach(), outputs.sum(dim=1))
-        ]
+        products = [outputs.mT @ inputs.detach() for inputs, outputs in gradients.layers]
+        products += [outputs.sum(dim=1) for _, outputs in gradients.layers]
         for model, optimizer in enumerate(self.optimizers):
-            pieces = optimizer.param_groups[0]["params"]
+            pieces = [piece for group in optimizer.param_groups for piece in group["params"]]
             for piece, gradient in zip(pieces, [*products, *gradients.angles], strict=True):
                 piece.grad = gradient[model]
             optimizer.step()

@@ -78,6 +78,8 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
         "patience": 10,
         "batch_size": 32,
         "decay": 1.0,
+        "stall_decay": 0.5,
+        "weight_decay_on": "weights",
         "keep": "loss",
         "tune": {"learning_rate": (0.003, 0.015, 0.075), "weight_decay": (0.0, 0.1, 1.0)},
     },
@@ -97,9 +99,11 @@ class TrainingSettings(BaseModel):
     batch_size: int = Field(default=4, ge=1)
     learning_rate: float | None = Field(default=1e-3, gt=0)  # None: tuned
     weight_decay: float | None = Field(default=None, ge=0)  # None: tuned, or else the optimiser's own
+    weight_decay_on: Literal["all", "weights"] = "all"  # weights: not on biases or angles
     optimizer: Optimizer = "adamw"
     decay_every: int = Field(default=10, ge=1)  # epochs; then the learning rate is multiplied by `decay`
     decay: float = Field(default=0.1, gt=0, le=1)
+    stall_decay: float = Field(default=1.0, gt=0, le=1)  # multiplies the rate whenever validation stalls
     keep: Keep = "best"  # the epoch with the best `merit`, with the lowest validation loss, or the last
     tune: TuneSettings = TuneSettings()  # only what is really tuned
     train_size: int | None = Field(default=None, ge=1)  # None: all training rows

@@ -85,7 +85,9 @@ class Stack:
         """After the call that gave `logits`."""
         inner = [layer.result for layer in self.linear[:-1]]
         wanted = inner + self.trained_angles
-        found = torch.autograd.grad(logits, wanted, cotangents, materialize_grads=True) if wanted else ()
+        # As one number, since torch checks a tensor of cotangents slowly, and imports sympy to do it.
+        total = logits.view(-1).dot(cotangents.view(-1))
+        found = torch.autograd.grad(total, wanted, materialize_grads=True) if wanted else ()
         of_layers = (*found[: len(inner)], cotangents)
         factors = [Factors(layer.input, g) for layer, g in zip(self.linear, of_layers, strict=True)]
         return Gradients(factors, found[len(inner) :])

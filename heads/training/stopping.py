@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from qtlbench.heads.training.protocol import CURVES, Keep, merit
 
 MIN_GAIN = 1e-3  # a smaller fall in validation loss is no improvement: on separable data it falls for ever
+STALL = 3  # epochs in a row without an improvement
 
 
 @dataclass
@@ -15,7 +16,8 @@ class Record:
     epochs: list[list[float]] = field(default_factory=list)  # each of CURVES
     kept_epoch: int = 0  # from 1
     to_beat: float = math.inf
-    waited: int = 0
+    waited: int = 0  # epochs since the last improvement
+    stalls: int = 0
 
     def add(self, scores: list[float]) -> bool:
         """Note an epoch. True if it is now the one to keep."""
@@ -25,6 +27,8 @@ class Record:
         self.waited += 1
         if scores[2] < self.to_beat:
             self.to_beat, self.waited = scores[2] - MIN_GAIN, 0
+        elif self.waited % STALL == 0:
+            self.stalls += 1
         if self.keep == "last" or not self.kept_epoch or self._merit(scores) > self.merit:
             self.kept_epoch = len(self.epochs)
         return self.kept_epoch == len(self.epochs)

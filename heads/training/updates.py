@@ -30,7 +30,7 @@ BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # torch's defaults
 FUSED_BATCH = 4
 _VECTORS_AHEAD = 32  # the processor's own prefetching stops at each page
 
-# Each model's decay factor and learning rate (2, models), Adam's two bias corrections, and its epsilon.
+# Each model's decay factor and learning rate (2, models), Adam's two corrections, and its epsilon.
 Schedule = tuple[np.ndarray, float, float, float]
 Rates = tuple[float, float, float]  # of one model: its decay factor, corrected step size and epsilon
 Four = tuple[Any, Any, Any, Any]
@@ -142,10 +142,15 @@ def _padded(examples: np.ndarray, rows: np.ndarray) -> Four:
 
 @kernel
 def adam_layer(
-    state: tuple, inputs: np.ndarray, outputs: np.ndarray, schedule: Schedule, upcoming: np.ndarray
+    state: tuple,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    schedules: tuple[Schedule, Schedule],
+    upcoming: np.ndarray,
 ) -> np.ndarray:
     """A linear layer's step from its gradient's factors, of at most FUSED_BATCH examples. The same pass over
-    the weights gives the stepped layer's result for the upcoming examples."""
+    the weights gives the stepped layer's result for the upcoming examples. `schedules` are the weights'
+    and the biases'."""
     weights, means, squares = address(state[0]), address(state[1]), address(state[2])
     (models, batch, size), units = inputs.shape, outputs.shape[2]
     results = np.empty((models, upcoming.shape[1], units), inputs.dtype)
@@ -153,8 +158,7 @@ def adam_layer(
     biases, bias_means, bias_squares = state[3:]
     zero = np.float32(0)
     for m in range(models):
-        rates = _rates(schedule, m)
-        constants = _constants(_scalar, weights, rates)
+        rates, constants = _rates(schedules[0], m), _constants(_scalar, weights, _rates(schedules[1], m))
         x, ahead = _padded(inputs[m], rows[:FUSED_BATCH]), _padded(upcoming[m], rows[FUSED_BATCH:])
         for unit in range(units):
             g = (

@@ -30,6 +30,13 @@ def test_what_training_never_saw_counts_for_nothing(standardise):
     assert not fit_preparation(known, [0, 3], standardise, None).transform(np.array([[5.0, 2]])).any()
 
 
+def test_a_wild_value_in_a_new_row_is_held_in_but_no_training_row_is():
+    vectors = np.stack([np.arange(401.0), np.arange(401) == 0], axis=1)
+    fitted = fit_preparation(vectors, None, True, None)
+    np.testing.assert_allclose(fitted.transform(vectors), StandardScaler().fit_transform(vectors), atol=1e-5)
+    np.testing.assert_allclose(fitted.transform(np.array([[-1e9, 1e9]])), [[-10, 20]])
+
+
 def test_fewer_rows_than_components_leave_the_rest_at_zero():
     vectors = np.random.default_rng(0).normal(size=(3, 8))
     projected = fit_preparation(vectors, None, True, 5).transform(vectors)

@@ -8,12 +8,14 @@ from pydantic import ValidationError
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.model_selection import StratifiedKFold
+from sklearn.utils.class_weight import compute_sample_weight
 
 from qtlbench.heads import HeadError, build_head
-from qtlbench.heads.models import restore_head
+from qtlbench.heads.models import restore_head, seeded_head
 from qtlbench.heads.training.dataset import Dataset, Fold, stratified_subset
+from qtlbench.heads.training.loop import example_order
 from qtlbench.heads.training.protocol import Split, TrainingSettings, TuneSettings
-from qtlbench.heads.training.stopping import MIN_GAIN
+from qtlbench.heads.training.stopping import MIN_GAIN, STALL
 from qtlbench.heads.training.train import train
 
 QUICK = fair(epochs=5)
@@ -80,6 +82,36 @@ def test_training_stops_when_validation_does_and_the_cap_is_marked():
     [capped] = train(spec_of("linear"), fair(epochs=3, tune={"learning_rate": (1e-5, 1e-4, 1e-3)}), DATA, [0])
     assert (capped.converged, capped.on_edge) == (False, "highest learning_rate")
     assert train(spec_of("linear"), thesis(epochs=1), DATA, [0])[0].converged is None
+
+
+@pytest.mark.parametrize("batch_size", [4, 6])
+def test_fair_training_equals_a_plain_torch_loop(batch_size):
+    given = {"learning_rate": 0.2, "weight_decay": 0.5, "batch_size": batch_size, "class_weight": "balanced"}
+    [run] = train(spec_of("ry"), fair(epochs=9, scale="none", keep="last", **given), DATA, [0])
+    head = seeded_head(spec_of("ry"), FEATURES, CLASSES, 0)
+    weights = [layer.weight for layer in head.layers]
+    others = [*(layer.bias for layer in head.layers), *head.angles.values()]
+    optimizer = torch.optim.AdamW(
+        [{"params": weights, "weight_decay": 0.5}, {"params": others, "weight_decay": 0}], 0.2
+    )
+    stalls = torch.optim.lr_scheduler.ReduceLROnPlateau(
+        optimizer, factor=0.5, patience=STALL - 1, threshold=MIN_GAIN, threshold_mode="abs"
+    )
+
+    def losses(split, rows):
+        each = torch.nn.functional.cross_entropy(
+            head(torch.tensor(split.vectors[rows])), torch.tensor(split.labels[rows]), reduction="none"
+        )
+        return each * torch.tensor(compute_sample_weight("balanced", split.labels)[rows])
+
+    for epoch in range(9):
+        for rows in np.split(example_order(0, epoch, 43), range(batch_size, 43, batch_size)):
+            optimizer.zero_grad()
+            losses(TRAIN, rows).mean().backward()
+            optimizer.step()
+        stalls.step(losses(VALIDATION, np.arange(20)).mean().item())
+    assert optimizer.param_groups[0]["lr"] < 0.2
+    np.testing.assert_allclose(run.test_probabilities, head.probabilities(TEST.vectors), atol=2e-3)
 
 
 def test_a_candidate_that_diverges_only_loses():
