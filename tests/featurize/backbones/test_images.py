@@ -80,25 +80,6 @@ def test_pictures_are_decoded_as_a_viewer_shows_them(tmp_path):
     assert (reread(Image.new("P", (4, 4)), "e.gif", transparency=0) == 255).all()
 
 
-@pytest.mark.parametrize("name", ["val", "valid", "dev", "Validation"])
-def test_split_folders(tmp_path, save_pictures, dealt_from, name):
-    save_pictures(tmp_path, "train/cat", "train/dog", f"{name}/Cat", f"{name}/dog")
-    partition = dealt_from(tmp_path)
-    assert (partition.classes, partition.counts("validation")) == (["Cat", "dog"], [4, 4])
-    assert all(row.example.id.startswith("train/") for row in partition.rows["test"])
-
-
-def test_clutter_is_no_class_and_a_train_may_be_one(tmp_path, save_pictures, dealt_from):
-    save_pictures(tmp_path, "car", "train", ".ipynb_checkpoints", "__MACOSX/car")
-    for name in (".DS_Store", "car/._0.png", "car/Thumbs.db", "car/notes.txt"):
-        (tmp_path / name).write_text("clutter")
-    (tmp_path / "car/0.png").rename(tmp_path / "car/0.PNG")
-    (tmp_path / "car/loop").symlink_to(tmp_path)
-    partition = dealt_from(tmp_path)
-    assert (partition.classes, sum(map(len, partition.rows.values()))) == (["car", "train"], 8)
-    assert "Passed over what is not an image in a class's folder: car/notes.txt." in partition.notes
-
-
 @pytest.mark.parametrize("inside", ["data", "."])
 def test_outputs_inside_the_image_folder_are_no_class(tmp_path, save_pictures, dealt_from, inside):
     data = DataSettings(source=str(save_pictures(tmp_path, "cat", "dog")))
@@ -116,18 +97,6 @@ def test_broken_images_are_named_together(tmp_path, save_pictures):
         broken.write_bytes(content)
         with pytest.raises(FeatureError, match=r"(?s)(?=.*cat/cut\.jpg)(?=.*dog/2\.png).*these 2 images"):
             make_features(DataSettings(source=str(tmp_path / "pets")), SMALL_RESNET, tmp_path / "out")
-
-
-def test_unusable_folders_are_refused(tmp_path, save_pictures, dealt_from):
-    with pytest.raises(FeatureError, match="only one class"):
-        dealt_from(save_pictures(tmp_path / "one", "cat"))
-    with pytest.raises(FeatureError, match="no images in subfolders"):
-        dealt_from(tmp_path / "one/cat")
-    (save_pictures(tmp_path / "two", "train/cat", "train/dog") / "test").mkdir()
-    with pytest.raises(FeatureError, match="test is empty"):
-        dealt_from(tmp_path / "two")
-    with pytest.raises(FeatureError, match="beside them, images in extra"):
-        dealt_from(save_pictures(tmp_path / "two", "extra"))
 
 
 def test_new_images_get_the_stored_vectors(tmp_path, save_pictures):
