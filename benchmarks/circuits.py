@@ -1,6 +1,7 @@
 """Value and gradient of `expectations`, beside the peers and beside the core's peak."""
 
 import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,13 +12,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from numba import njit
+from platformdirs import user_cache_path
 from timing import best_seconds, figure, print_table
 
 from qtlbench.heads import expectations
-from qtlbench.heads.circuits.ansatzes import ANSATZES, Rotation, describe
+from qtlbench.heads.circuits.description import Rotation
+from qtlbench.heads.circuits.library import LIBRARY
+from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.simulators.lanes import REGISTER_BYTES, address, load, splat, total
-from qtlbench.heads.simulators.resolve import LIGHTNING, resolve
 
+LIGHTNING = "lightning.qubit"
+ARRAYS = ("inputs", "weights", "values", "of_inputs", "of_weights")
 CIRCUITS = ("ry", "ry-rz", "amplitude")
 PEERS = (LIGHTNING, "default.qubit", "TensorCircuit-NG", "Catalyst")
 # From this width a peer gains nothing from stacked models, and is timed on one model to save minutes.
@@ -34,9 +39,13 @@ class Case:
     models: int = 6
     batch: int = 4
 
+    @property
+    def sized(self) -> SizedCircuit:
+        return LIBRARY[self.circuit].at(self.qubits, self.depth)
+
     def arguments(self) -> list[torch.Tensor]:
-        ansatz, generator = ANSATZES[self.circuit], torch.Generator().manual_seed(0)
-        shapes = (self.batch, ansatz.inputs(self.qubits)), ansatz.weight_shape(self.qubits, self.depth)
+        generator = torch.Generator().manual_seed(0)
+        shapes = (self.batch, self.sized.inputs), self.sized.weight_shapes["weights"]
         return [torch.randn(self.models, *shape, generator=generator, requires_grad=True) for shape in shapes]
 
     def cotangents(self) -> torch.Tensor:
@@ -54,15 +63,28 @@ class Case:
         torch.testing.assert_close(step(), self.step("auto", *step.args[1:]), atol=1e-3, rtol=0)
         return best_seconds(step) / (self.models * self.batch)
 
+    def on_compiled_peers(self, python: Path) -> dict[str, float]:
+        # Catalyst fails to compile the adjoint method through a prepared state.
+        able = [peer for peer in PEERS[1:] if (peer, self.circuit) != ("Catalyst", "amplitude")]
+        arguments, cotangents = self.arguments(), self.cotangents()
+        tensors = [*arguments, *self.step("auto", arguments, cotangents)]
+        return compiled_peers(python, [(self.circuit, able, cotangents[0, 0], tensors)])[0]
 
-def compiled_peers(case: Case, python: Path) -> dict[str, float]:
-    arguments = case.arguments()
-    tensors = [*arguments, case.cotangents()[0, 0], *case.step("auto", arguments, case.cotangents())]
-    names = ["inputs", "weights", "cotangent", "values", "of_inputs", "of_weights"]
-    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        np.savez(file.name, **{name: t.detach().numpy() for name, t in zip(names, tensors, strict=True)})
-        command = [python, "-W", "ignore", Path(__file__).with_name("peers.py"), case.circuit, file.name]
-        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
+
+def compiled_peers(python: Path, cases: Sequence[tuple]) -> list[dict[str, float]]:
+    """A case is a workload's name, the peers, the cotangent of one example, and our tensors of `ARRAYS`."""
+    cache = {
+        "JAX_COMPILATION_CACHE_DIR": str(user_cache_path("qtlbench") / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{index}.npz") for index in range(len(cases))]
+        for path, (name, peers, cotangent, tensors) in zip(paths, cases, strict=True):
+            arrays = {key: tensor.detach().numpy() for key, tensor in zip(ARRAYS, tensors, strict=True)}
+            np.savez(path, name=name, peers=peers, cotangent=cotangent.numpy(), **arrays)
+        command = [python, "-W", "ignore", Path(__file__).with_name("peers.py"), *paths]
+        output = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | cache).stdout
+    return [json.loads(line) for line in output.splitlines()[-len(cases) :]]
 
 
 def against_peers(python: Path, widths: Sequence[int]) -> Timings:
@@ -72,7 +94,7 @@ def against_peers(python: Path, widths: Sequence[int]) -> Timings:
         for circuit in CIRCUITS:
             for qubits in widths:
                 theirs = Case(circuit, qubits, models=1 if qubits >= ONE_MODEL_FROM else 6)
-                peers = {LIGHTNING: theirs.seconds(LIGHTNING), **compiled_peers(theirs, python)}
+                peers = {LIGHTNING: theirs.seconds(LIGHTNING), **theirs.on_compiled_peers(python)}
                 ours = Case(circuit, qubits).seconds()
                 timings[circuit, qubits] = {"qtlbench": ours, **peers}
                 milliseconds = [
@@ -80,7 +102,7 @@ def against_peers(python: Path, widths: Sequence[int]) -> Timings:
                     *(figure(1e3 * peers[p]) if p in peers else "-" for p in PEERS),
                 ]
                 ratios = [f"{figure(seconds / ours)}x" for seconds in (peers[LIGHTNING], min(peers.values()))]
-                yield [f"`{circuit}`", qubits, resolve(circuit, qubits, 6, "auto"), *milliseconds, *ratios]
+                yield [f"`{circuit}`", qubits, theirs.sized.simulator("auto"), *milliseconds, *ratios]
 
     header = ["circuit", "qubits", "`auto`", "qtlbench", *PEERS, f"over {LIGHTNING}", "over the fastest peer"]
     print_table("Milliseconds a sample: depth 6, six models x batch 4", header, rows())
@@ -101,7 +123,7 @@ def other_shapes() -> None:
             c.qubits,
             c.depth,
             f"{c.models} x {c.batch}",
-            resolve(c.circuit, c.qubits, c.depth, "auto"),
+            c.sized.simulator("auto"),
             figure(1e3 * c.seconds()),
         ]
         for c in cases
@@ -132,7 +154,7 @@ def against_peak() -> None:
     peak = 12 * rounds * (REGISTER_BYTES // 4) / best_seconds(lambda: _multiply_adds(values, rounds))
     rows = []
     for qubits in (8, 12, 14, 16, 18):
-        rotations = sum(isinstance(gate, Rotation) for gate in describe("ry", qubits, 6).gates)
+        rotations = sum(isinstance(gate, Rotation) for gate in Case("ry", qubits).sized.description.gates)
         rate = 7 * rotations * 2**qubits / Case("ry", qubits).seconds("statevector")
         rows.append([qubits, figure(rate / 1e9), f"{rate / peak:.0%}"])
     title = f"`ry` on statevector, against this core's peak of {figure(peak / 1e9)} G multiply-adds a second"

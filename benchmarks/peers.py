@@ -1,6 +1,7 @@
-"""The compiled peers. Run by circuits.py in their own environment: `peers.py CIRCUIT CASE.npz`.
+"""The compiled peers, run in their own environment: `peers.py CASE.npz ...`.
 
-Prints each peer's seconds a sample as JSON, after checking its values and gradients against ours.
+For each case it prints a line of JSON with each peer's seconds a sample, in the best of its forms. Every
+form's values and gradients are first checked against ours.
 """
 
 import json
@@ -14,89 +15,82 @@ import numpy as np
 import pennylane as qml
 import tensorcircuit as tc
 from timing import best_seconds
+from workloads import WORKLOADS, Gates, queue
 
 jnp = jax.numpy
 tc.set_backend("jax")
 tc.set_dtype("complex64")
 
-Gates = list[tuple[str, list[int], list]]  # PennyLane's name, wires, angles
+# In qubits of a pure state; one with noise counts twice.
 UNROLLED_QUBITS = 8  # past this, a scan over the layers costs no run time and saves minutes of compiling
-
-
-def rotations(angles: jax.Array) -> Gates:
-    """From (qubits, 1 or 2) angles: RY, then RZ."""
-    return [
-        (axis, [wire], [angle])
-        for wire, row in enumerate(angles)
-        for axis, angle in zip(("RY", "RZ"), row, strict=False)
-    ]
-
-
-def encoding(x: jax.Array, qubits: int) -> Gates:
-    quarter_turns = np.float32(np.pi / 2) * (np.arange(len(x)) < qubits)  # H|0> is RY(pi / 2)|0>
-    return rotations((x + quarter_turns).reshape(-1, qubits).T)
-
-
-def layer(angles: jax.Array) -> Gates:
-    qubits = len(angles)
-    controls = [*range(0, qubits - 1, 2), *range(1, qubits - 1, 2)]
-    return [*(("CNOT", [wire, wire + 1], []) for wire in controls), *rotations(angles.reshape(qubits, -1))]
-
-
-def queue(qubits: int, state: jax.Array | None, gates: Gates) -> None:
-    if state is not None:
-        qml.StatePrep(state, range(qubits), validate_norm=False)
-    for name, wires, angles in gates:
-        getattr(qml, name)(*angles, wires=wires)
+MAPPED_QUBITS = 12  # from this, one example after another can beat all at once
 
 
 def default_qubit(qubits: int, state: jax.Array | None, gates: Gates) -> jax.Array:
     @qml.qnode(qml.device("default.qubit", wires=qubits), interface="jax", diff_method="backprop")
     def circuit() -> object:
-        queue(qubits, state, gates)
+        if state is not None:
+            qml.StatePrep(state, range(qubits), validate_norm=False)
+        queue(gates)
         return qml.state()
 
     return circuit()
 
 
 def tensorcircuit(qubits: int, state: jax.Array | None, gates: Gates) -> jax.Array:
-    circuit = tc.Circuit(qubits, inputs=state)
+    mixed = state is not None and state.ndim == 2
+    circuit = tc.DMCircuit(qubits, dminputs=state) if mixed else tc.Circuit(qubits, inputs=state)
     for name, wires, angles in gates:
-        getattr(circuit, name.lower())(*wires, **dict(zip(["theta"], angles, strict=False)))
+        if name == "DepolarizingChannel":
+            circuit.depolarizing(*wires, **dict.fromkeys(("px", "py", "pz"), angles[0] / 3))
+        elif name == "Rot":
+            for turn, angle in zip((circuit.rz, circuit.ry, circuit.rz), angles, strict=True):
+                turn(*wires, theta=angle)
+        else:
+            gate = getattr(circuit, "rzz" if name == "IsingZZ" else name.lower())
+            gate(*wires, **dict(zip(["theta"], angles, strict=False)))
     return circuit.state()
 
 
-def jitted(apply: Callable, name: str, cotangent: np.ndarray) -> Callable:
+def jitted(apply: Callable, unroll: bool, mapped: bool, name: str, cotangent: np.ndarray) -> Callable:
     """All models and examples in one compiled call, with every <Z> taken from one final state."""
-    qubits = len(cotangent)
+    qubits, workload = len(cotangent), WORKLOADS[name]
 
     def one(x: jax.Array, weights: jax.Array) -> jax.Array:
-        state = x / jnp.linalg.norm(x) if name == "amplitude" else apply(qubits, None, encoding(x, qubits))
-        state, _ = jax.lax.scan(
-            lambda state, angles: (apply(qubits, state, layer(angles)), None),
-            state.astype("complex64"),
-            weights,
-            unroll=qubits <= UNROLLED_QUBITS,
+        state = (
+            x / jnp.linalg.norm(x) if name == "amplitude" else apply(qubits, None, workload.start(x, qubits))
         )
-        probabilities = jnp.real(state * state.conj())
+        state, _ = jax.lax.scan(
+            lambda state, row: (apply(qubits, state, workload.layer(x, row)), None),
+            (jnp.outer(state, state.conj()) if name == "noisy" else state).astype("complex64"),
+            weights,
+            unroll=unroll,
+        )
+        probabilities = jnp.real(jnp.diagonal(state) if name == "noisy" else state * state.conj())
         marginals = jnp.stack([probabilities.reshape(2**wire, 2, -1).sum((0, 2)) for wire in range(qubits)])
         return marginals[:, 0] - marginals[:, 1]
 
-    def step(x: jax.Array, weights: jax.Array) -> tuple:
-        values, pull_back = jax.vjp(jax.vmap(jax.vmap(one, (0, None))), x, weights)
+    def with_gradients(function: Callable, x: jax.Array, weights: jax.Array) -> tuple:
+        values, pull_back = jax.vjp(function, x, weights)
         return values, *pull_back(jnp.broadcast_to(cotangent, values.shape))
 
-    return jax.jit(step)
+    def one_by_one(model: tuple[jax.Array, jax.Array]) -> tuple:
+        *first, of_weights = jax.lax.map(lambda x: with_gradients(one, x, model[1]), model[0])
+        return *first, of_weights.sum(0)
+
+    if mapped:
+        return jax.jit(lambda x, weights: jax.lax.map(one_by_one, (x, weights)))
+    return jax.jit(partial(with_gradients, jax.vmap(jax.vmap(one, (0, None)))))
 
 
 def on_catalyst(name: str, cotangent: np.ndarray) -> Callable:
     """The adjoint method with one observable."""
-    qubits = len(cotangent)
+    qubits, workload = len(cotangent), WORKLOADS[name]
     device, outputs = qml.device("lightning.qubit", wires=qubits), [qml.Z(wire) for wire in range(qubits)]
 
     def gates(x: jax.Array, weights: jax.Array) -> None:
-        queue(qubits, None, encoding(x, qubits))
-        catalyst.for_loop(0, len(weights), 1)(lambda index: queue(qubits, None, layer(weights[index])))()
+        queue(workload.start(x, qubits))
+        catalyst.for_loop(0, len(weights), 1)(lambda index: queue(workload.layer(x, weights[index])))()
 
     @qml.qnode(device)
     def values(x: jax.Array, weights: jax.Array) -> list:
@@ -120,17 +114,21 @@ def on_catalyst(name: str, cotangent: np.ndarray) -> Callable:
     return qml.qjit(lambda x, weights: step(x, weights))  # it would read annotations as types to compile for
 
 
-PEERS: dict[str, Callable] = {
-    "default.qubit": partial(jitted, default_qubit),
-    "TensorCircuit-NG": partial(jitted, tensorcircuit),
-    "Catalyst": on_catalyst,
-}
+def forms(peer: str, name: str, qubits: int) -> list[Callable]:
+    if peer == "Catalyst":
+        return [on_catalyst]
+    size = qubits * (2 if name == "noisy" else 1)
+    if peer == "default.qubit":
+        return [partial(jitted, default_qubit, size <= UNROLLED_QUBITS, False)]
+    unrolls = [True, False] if size <= UNROLLED_QUBITS else [name == "noisy" and qubits <= 6]
+    maps = [False, True] if size >= MAPPED_QUBITS else [False]
+    return [partial(jitted, tensorcircuit, unroll, mapped) for unroll in unrolls for mapped in maps]
 
 
-def measure(peer: str, name: str, case: dict[str, np.ndarray]) -> float:
+def measure(peer: str, form: Callable, case: dict[str, np.ndarray]) -> float:
     double = peer == "Catalyst"  # it has no single precision
     with jax.experimental.enable_x64(double):
-        step = PEERS[peer](name, case["cotangent"])
+        step = form(str(case["name"]), case["cotangent"])
         arguments = [jnp.asarray(case[key], float if double else "float32") for key in ("inputs", "weights")]
         found = step(*arguments)
         for key, part in zip(("values", "of_inputs", "of_weights"), found, strict=True):
@@ -138,8 +136,10 @@ def measure(peer: str, name: str, case: dict[str, np.ndarray]) -> float:
         return best_seconds(lambda: jax.block_until_ready(step(*arguments))) / case["values"][..., 0].size
 
 
+def fastest(peer: str, case: dict[str, np.ndarray]) -> float:
+    return min(measure(peer, form, case) for form in forms(peer, str(case["name"]), len(case["cotangent"])))
+
+
 if __name__ == "__main__":
-    circuit, path = sys.argv[1:]
-    # Catalyst fails to compile the adjoint method through a prepared state.
-    able = [peer for peer in PEERS if (peer, circuit) != ("Catalyst", "amplitude")]
-    print(json.dumps({peer: measure(peer, circuit, dict(np.load(path))) for peer in able}))
+    for case in map(dict, map(np.load, sys.argv[1:])):
+        print(json.dumps({peer: fastest(peer, case) for peer in case["peers"].tolist()}), flush=True)

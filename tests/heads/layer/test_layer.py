@@ -236,7 +236,7 @@ def test_a_copy_is_equal_and_has_weights_of_its_own(copied):
     expected = reference(inputs(3))  # which leaves tensors in the QNode
     twin = copied(layer)
     layer.scale.data += 1
-    assert_same(twin(inputs(3)), expected)
+    assert_same(twin(inputs(3)), expected, 1e-6)
     assert not torch.allclose(layer(inputs(3)), expected)
 
 

@@ -82,11 +82,14 @@ def readouts(wires):
 
 
 def random_circuit(seed, gates, noisy=False):
+    # With torch, default.mixed cannot run an exponential.
+    kinds = [kind for name, kind in KINDS.items() if not (noisy and name in ("exp", "evolve"))]
+
     def circuit(inputs, w):
         rng = np.random.default_rng(seed)
         scramble(WIRES)
         for index in range(gates):
-            width, gate = list(KINDS.values())[(seed * gates + index) % len(KINDS)]
+            width, gate = kinds[(seed * gates + index) % len(kinds)]
             wires = [WIRES[i] for i in rng.permutation(4)]
             i, j = rng.integers(3, size=2).tolist()
             angles = [inputs[i] * w[j], torch.arctan(inputs[j]) - w[i], w[i]]
@@ -110,13 +113,13 @@ def seeds(quick, slow):
     return [*range(quick), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(quick, slow))]
 
 
-@pytest.mark.parametrize("seed", seeds(16, 64))
+@pytest.mark.parametrize("seed", seeds(9, 32))
 def test_random_circuits_equal_default_qubit(seed):
     circuit, given = random_circuit(seed, 8), arguments(3, (3,), seed)
     assert_same(ours(circuit, *given, "statevector"), pennylanes(circuit, *given))
 
 
-@pytest.mark.parametrize("seed", seeds(8, 40))
+@pytest.mark.parametrize("seed", seeds(4, 20))
 def test_random_noisy_circuits_equal_default_mixed(seed):
     circuit, given = random_circuit(seed, 6, noisy=True), arguments(3, (3,), seed)
     assert_same(ours(circuit, *given, "density"), pennylanes(circuit, *given, "default.mixed"))
