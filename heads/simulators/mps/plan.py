@@ -112,8 +112,9 @@ def _cross_string(
     for wire in span:
         reads = np.outer(np.eye(4)[0], np.eye(4)[PAULIS.index(paulis.get(wire, "I"))])
         crossing = contract_wire((*chain.events[wire], as_matrix(reads)), TARGET, bonds)
-        last = (met[wire, CONTROL], "plain") if wire == span[-1] else (b"", "observed")
-        source, bonds = steps.add(wire, source, crossing, *last, number), crossing.plain.outgoing.tobytes()
+        opposite, measured = (met[wire, CONTROL], "plain") if wire == span[-1] else (b"", "observed")
+        source = steps.add(wire, source, crossing, opposite, measured, number)
+        bonds = crossing.plain.outgoing.tobytes()
     return [(wire, CONTROL) for wire in span]
 
 
