@@ -28,10 +28,20 @@ def sections(**given: Any) -> Document:
         if section is not None and not isinstance(section, Mapping):
             raise StudyError(f"{title} must be a dictionary, with the keys of a study file's [{title}].")
         values = {str(key): value for key, value in (section or {}).items()}
+        if title == "grid":
+            _check_placement(values)
         where, what = ("compare", "keyword") if title == "grid" else (f"compare's {title}", "key")
         known = table(values, where, SECTIONS[title], what)
         document[title] = {key: _plain(value, key) for key, value in known.items() if value is not None}
     return document
+
+
+def _check_placement(keywords: Iterable[str]) -> None:
+    """A key of another section is not a misspelling."""
+    for key in keywords:
+        homes = [title for title, keys in SECTIONS.items() if key in keys]
+        if homes and "grid" not in homes:
+            raise StudyError(f'{key} belongs to a section: write {homes[0]}={{"{key}": ...}}.')
 
 
 def _plain(value: Any, key: str) -> Any:

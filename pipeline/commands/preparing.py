@@ -20,7 +20,7 @@ def list_choices() -> None:
 
 def new(
     path: Annotated[
-        Path, typer.Argument(help="A table, a file of vectors, or a folder of images or splits.")
+        Path, typer.Argument(help="A table, an npz file, or a folder of images, texts or splits.")
     ],
     to: Annotated[Path | None, typer.Option(metavar="FILE", help="By default, the data's name here.")] = None,
 ) -> None:
