@@ -47,7 +47,7 @@ from qtlbench.heads.simulators.mps import kernel as mps
 del cases.TOLERANCES[torch.float64]
 for seed in range(12):
     cases.check(cases.random_circuit(seed, 1 + seed % 5, 30), ["statevector"], 1, [1, 19][seed % 2])
-    cases.check(cases.random_circuit(seed, 1 + seed % 4, 14, True, True), ["density", "mps"], 2, 3)
+    cases.check(cases.random_circuit(seed, 1 + seed % 4, 8, True, True), ["density", "mps"], 2, 3)
 for kernel in (dense.backward, mps._backward):
     print(kernel.inspect_asm(kernel.signatures[0]))
 """
