@@ -9,8 +9,8 @@ from timing import best_seconds, figure, print_table
 
 from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.costs import estimate, seeds_per_trial
-from qtlbench.heads.simulate import without_denormals
-from qtlbench.heads.simulators.resolve import LIGHTNING
+from qtlbench.heads.simulators.autograd import without_denormals
+from qtlbench.heads.simulators.devices import LIGHTNING
 from qtlbench.heads.training.dataset import Task
 from qtlbench.heads.training.loop import Training
 from qtlbench.heads.training.protocol import Problem, Split, TrainingSettings

@@ -52,7 +52,11 @@ class HeadKind:
 
 
 def CustomCircuit(source, filename, function, weights):  # type: ignore  # noqa  # TRANSITION
-    return CircuitSource(filename, weights, text=source, function=function)
+    from pathlib import Path
+
+    from qtlbench.heads.circuits.source import PythonFile
+
+    return CircuitSource(filename, PythonFile(Path(filename), ()), weights, text=source, function=function)
 
 
 def _dressed(source: CircuitSource) -> HeadKind:

@@ -6,7 +6,7 @@ import psutil
 
 from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
-from qtlbench.heads.simulators.resolve import gigabytes
+from qtlbench.heads.simulators.choice import gigabytes
 from qtlbench.heads.training.protocol import Problem, TrainingSettings
 
 EXACT_KERNEL_ROWS = 4000  # with more training rows, `svm` approximates its kernel

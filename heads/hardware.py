@@ -1,127 +1,157 @@
 """A trained head as hardware would meet it: finite shots and depolarising noise."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-import pennylane as qml
 import torch
-from pennylane.tape import QuantumScript
+from torch import Tensor
 
-from qtlbench.errors import HeadError, unknown
-from qtlbench.heads.circuits.ansatzes import ANSATZES
-from qtlbench.heads.circuits.export import elementary, gates_of
-from qtlbench.heads.circuits.tapes import measurements
-from qtlbench.heads.costs import require_memory
-from qtlbench.heads.models import Head, circuit_outputs, encode
-from qtlbench.heads.simulators.resolve import LIGHTNING, MAX_STATE_QUBITS, installed_devices, working_bytes
-from qtlbench.heads.training.scores import Scores, score
+from qtlbench.console import Advance, unobserved
+from qtlbench.errors import HeadError, first_line, unknown
+from qtlbench.heads.circuits import shots
+from qtlbench.heads.circuits.description import Circuit
+from qtlbench.heads.circuits.sized import SizedCircuit
+from qtlbench.heads.models import Head
+from qtlbench.heads.simulators import autograd, devices
+from qtlbench.heads.simulators.choice import OURS, choose, require_memory
+from qtlbench.heads.training.metrics import scores
 
-MIXED = "default.mixed"
-MAX_MIXED_QUBITS = 10
 MAX_SHOTS = 10**7
-_BROADCAST_VALUES = 2**18  # amplitudes, or shots, of all the examples in one tape
-_BROADCAST_QUBITS = 12
+MAX_SAMPLED_WIRES = 20  # shots are drawn from the probabilities of all the outcomes
+
+
+class Scores(NamedTuple):
+    loss: float
+    accuracy: float
+    f1: float
 
 
 @dataclass(frozen=True)
 class Conditions:
-    device: str | None = None  # None: the fastest that fits
+    device: str | None = None  # a PennyLane device; None: the fastest simulator that fits
     shots: int | None = None  # None: exact expectations
-    noise: float | None = None  # the probability of a Pauli error on each wire of each gate
+    noise: float | None = None  # the probability of a Pauli error on each wire of each gate; None: as trained
     seed: int = 0
 
-    def device_for(self, head: Head) -> str:
-        if self.device or self.noise:
-            return self.device or MIXED
-        # default.qubit takes many examples in one tape, which pays while PennyLane's overhead is the cost.
-        narrow = head.spec.qubits <= _BROADCAST_QUBITS
-        return "default.qubit" if narrow and not head.spec.custom else LIGHTNING
+    def __post_init__(self) -> None:
+        if self.device and self.device not in devices.installed_devices():
+            raise HeadError(unknown("PennyLane device", self.device, devices.installed_devices()))
+        if self.noise is not None and not 0 <= self.noise <= 1:
+            raise HeadError(f"The noise is a probability from 0 to 1, not {self.noise}.")
+        if self.shots is not None and not 1 <= self.shots <= MAX_SHOTS:
+            raise HeadError(f"The shots must be from 1 to {MAX_SHOTS:,}, not {self.shots:,}.")
 
-    @property
-    def is_exact(self) -> bool:
-        return self.device is None and self.shots is None and self.noise in (None, 0)
+    def circuit(self, head: Head) -> SizedCircuit:
+        assert head.circuit
+        return head.circuit if self.noise is None else replace(head.circuit, noise=float(self.noise))
+
+    def simulator(self, head: Head) -> str:
+        circuit = self.circuit(head)
+        if self.device:
+            return circuit.simulator(self.device)
+        if not self.shots or circuit.description is None:
+            return circuit.simulator()
+        pennylane = devices.MIXED if circuit.is_noisy else devices.LIGHTNING
+        return _sampler(circuit.description) or circuit.simulator(pennylane)
 
     def describe(self, head: Head) -> str:
-        device = head.simulator if self.is_exact else self.device_for(head)
-        shots = f"{self.shots:,} shots" if self.shots else "no shots"
-        return f"{device}, {shots}, {f'noise {self.noise:g}' if self.noise else 'no noise'}"
+        count, noise = f"{self.shots:,} shots" if self.shots else "no shots", self.circuit(head).noise
+        return f"{self.simulator(head)}, {count}, {f'noise {noise:g}' if noise else 'no noise'}"
+
+
+def compare(
+    head: Head, vectors: np.ndarray, labels: np.ndarray, conditions: Conditions, advance: Advance = unobserved
+) -> tuple[Scores, Scores, float]:
+    """The scores as trained and under the conditions, and the root mean square error of the outputs."""
+    found = outputs(head, vectors, conditions, advance)
+    exact = outputs(head, vectors, Conditions())
+    before, after = (scores(_classified(head, x), labels, np.zeros_like(labels)) for x in (exact, found))
+    return _shown(before), _shown(after), float(np.sqrt(np.mean((found - exact) ** 2)))
+
+
+def _shown(found: dict) -> Scores:
+    return Scores(*(found[f"test_{name}"] for name in Scores._fields))
+
+
+def sampled_probabilities(head: Head, vectors: np.ndarray, count: int, seed: int) -> np.ndarray | None:
+    """The class probabilities from `count` shots an example, or None where the circuit is too wide."""
+    assert head.circuit
+    if head.circuit.description and not _sampler(head.circuit.description):
+        return None
+    return _classified(head, outputs(head, vectors, Conditions(shots=count, seed=seed)))
 
 
 @torch.no_grad()
-def compare(
-    head: Head,
-    vectors: np.ndarray,
-    labels: np.ndarray,
-    conditions: Conditions,
-    advance: Callable[[int], None],
-) -> tuple[Scores, Scores, float]:
-    """The exact scores, the scores under the conditions, and the root mean square error of <Z>."""
-    exact = torch.cat([_exact_outputs(head, chunk) for chunk in torch.from_numpy(vectors).split(64)])
-    found = (
-        exact if conditions.is_exact else torch.from_numpy(device_outputs(head, vectors, conditions, advance))
-    )
-    before, after = (score(head.layers[-1](outputs).numpy(), labels) for outputs in (exact, found))
-    return before, after, float((found - exact).square().mean().sqrt())
+def _classified(head: Head, values: np.ndarray) -> np.ndarray:
+    return head.layers[-1](torch.from_numpy(values).float()).softmax(-1).numpy()
 
 
-def _exact_outputs(head: Head, x: torch.Tensor) -> torch.Tensor:
-    angles = {name: value[None] for name, value in head.angles.items()}
-    inputs = encode(head.spec, list(head.layers), x)
-    return circuit_outputs(head.spec, head.simulator, inputs[None], angles)[0]
-
-
-def device_outputs(
-    head: Head, vectors: np.ndarray, conditions: Conditions, advance: Callable[[int], None]
+@torch.no_grad()
+def outputs(
+    head: Head, vectors: np.ndarray, conditions: Conditions, advance: Advance = unobserved
 ) -> np.ndarray:
-    """(examples, features) to <Z> (examples, qubits). `advance` is told how many more are done."""
-    name = conditions.device_for(head)
-    device = _open(name, head.spec.qubits, conditions)
-    state = (4 if name == MIXED else 2) ** head.spec.qubits
-    broadcasts = name.startswith("default.") and not head.spec.custom
-    together = max(_BROADCAST_VALUES // max(state, conditions.shots or 0), 1) if broadcasts else 1
-    outputs = []
-    for first in range(0, len(vectors), together):
-        rows = vectors[first : first + together]
-        gates = gates_of(head, rows if len(rows) > 1 else rows[0])
-        if conditions.noise:
-            gates = _with_noise(gates, conditions.noise)
-        tape = QuantumScript(gates, measurements(head.spec.qubits), shots=conditions.shots)
-        try:
-            result = qml.execute([tape], device, diff_method=None)[0]
-        except qml.exceptions.DeviceError as error:
-            raise HeadError(f"{name} cannot run this circuit: {error}") from error
-        outputs.append(np.reshape(result, (head.spec.qubits, -1)).T)
-        advance(len(rows))
-    return np.concatenate(outputs).astype(np.float32)
+    """Raw features (examples, features) to the circuit's outputs."""
+    circuit, simulator = conditions.circuit(head), conditions.simulator(head)
+    angles = {name: head.angles[name] for name in circuit.weight_shapes}
+    generator, found = np.random.default_rng(conditions.seed), []
+    for chunk in torch.tensor(vectors).split(64):
+        inputs = head.encode(chunk)
+        if conditions.device or (conditions.shots and simulator not in OURS):
+            found.append(_on_device(circuit, simulator, inputs, angles, conditions.shots, generator))
+        elif conditions.shots and circuit.description:
+            found.append(_sampled(circuit.description, inputs, angles, conditions.shots, generator))
+        else:
+            stacked = {name: value[None] for name, value in angles.items()}
+            found.append(circuit.run(simulator, inputs[None], stacked)[0].numpy())
+        advance(len(chunk))
+    return np.concatenate(found)
 
 
-def _open(name: str, qubits: int, conditions: Conditions) -> qml.devices.Device:
-    if name not in installed_devices():
-        raise HeadError(unknown("PennyLane device", name, installed_devices()))
-    if conditions.noise is not None and not 0 <= conditions.noise <= 1:
-        raise HeadError(f"The noise is a probability from 0 to 1, not {conditions.noise}.")
-    if conditions.noise and name != MIXED:
-        raise HeadError(f"Noise needs the device {MIXED}, not {name}.")
-    if conditions.shots is not None and not 1 <= conditions.shots <= MAX_SHOTS:
-        raise HeadError(f"The shots must be from 1 to {MAX_SHOTS:,}, not {conditions.shots:,}.")
-    if not name.startswith(("default.", "lightning.", "reference.")):
-        np.random.seed(conditions.seed)  # all that can be done for a plugin, which may take no seed
-        return qml.device(name, wires=qubits)
-    if name.endswith(".tensor"):
-        return qml.device(name, wires=qubits)
-    if qubits > (limit := MAX_MIXED_QUBITS if name == MIXED else MAX_STATE_QUBITS):
-        raise HeadError(
-            f"{name} goes up to {limit} qubits, and this head has {qubits}. Pick one with --qubits."
-        )
-    require_memory(f"{name} at {qubits} qubits", working_bytes(LIGHTNING, ANSATZES["ry"], qubits, 0, 1))
-    return qml.device(name, wires=qubits, seed=conditions.seed)
+def _sampler(circuit: Circuit) -> str | None:
+    """The simulator that gives the probabilities from which shots are drawn, if there is one."""
+    settings = shots.settings(circuit)
+    if max(len(setting.wires) for setting in settings) > MAX_SAMPLED_WIRES:
+        return None
+    try:
+        chosen = [choose(setting.circuit) for setting in settings]
+    except HeadError:
+        return None
+    return chosen[0]
 
 
-def _with_noise(gates: list, noise: float) -> list:
-    """A prepared state is taken as exact: its 2^qubits gates would depend on the compiler."""
-    prepared = int(bool(gates) and isinstance(gates[0], qml.operation.StatePrepBase))
-    noisy = gates[:prepared]
-    for gate in elementary(gates[prepared:]):
-        noisy += [gate, *(qml.DepolarizingChannel(noise, wire) for wire in gate.wires)]
-    return noisy
+def _sampled(
+    circuit: Circuit, inputs: Tensor, angles: dict[str, Tensor], count: int, generator: np.random.Generator
+) -> np.ndarray:
+    weights = torch.cat([inputs.new_empty(0), *(value.flatten() for value in angles.values())])
+
+    def exact(measured: Circuit, rows: slice) -> np.ndarray:
+        return autograd.run(measured, choose(measured), inputs[None, rows], weights[None])[0].numpy()
+
+    return shots.estimate(circuit, exact, len(inputs), count, generator)
+
+
+def _on_device(
+    circuit: SizedCircuit,
+    name: str,
+    inputs: Tensor,
+    angles: dict[str, Tensor],
+    count: int | None,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    import pennylane as qml  # it takes seconds
+
+    from qtlbench.heads.circuits.tapes.programs import numeric_tape
+
+    require_memory(f"{name} at {circuit.wires} qubits", devices.memory(name, circuit.wires, 0, 1))
+    seed = int(generator.integers(2**32))
+    takes_seed = name.startswith(("default.", "lightning.", "reference.")) and not name.endswith(".tensor")
+    if not takes_seed:
+        np.random.seed(seed)  # all that can be done for a plugin
+    tapes = [numeric_tape(circuit, example, angles).copy(shots=count) for example in inputs]
+    try:
+        device = qml.device(name, wires=circuit.wires, **({"seed": seed} if takes_seed else {}))
+        results = qml.execute(tapes, device, diff_method=None)
+    except Exception as error:  # plugins raise what they like
+        raise HeadError(f"{name} cannot run this circuit: {first_line(error)}.") from error
+    return np.stack([np.hstack(qml.pytrees.flatten(result)[0]) for result in results])

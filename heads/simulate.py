@@ -1,144 +1,124 @@
-"""`expectations`: a circuit's outputs as a differentiable torch function, on any simulator."""
+"""A circuit's outputs as a differentiable torch function, on any simulator."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from itertools import product
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from qtlbench.errors import HeadError
-from qtlbench.heads.circuits.ansatzes import Circuit, ansatz_named, describe
-from qtlbench.heads.kernels import mps, statevector
-from qtlbench.heads.kernels.call import Call
-from qtlbench.heads.simulators.resolve import resolve, working_bytes
+from qtlbench.errors import HeadError, unknown
+from qtlbench.heads.catalogue import MAX_DEPTH, MAX_QUBITS
+from qtlbench.heads.circuits.library import LIBRARY
+from qtlbench.heads.circuits.sized import SizedCircuit
+from qtlbench.heads.circuits.sizes import evaluate
+from qtlbench.heads.circuits.source import CircuitSource
+from qtlbench.heads.simulators import autograd, devices
+from qtlbench.heads.simulators.choice import OURS, require_memory
 
 _PRECISIONS = (torch.float32, torch.float64)
-_DENORMAL = 5e-324
 
 
-def expectations(
-    circuit: str, inputs: torch.Tensor, weights: torch.Tensor, simulator: str = "auto"
-) -> torch.Tensor:
-    """<Z> of every wire, (models, batch, qubits), differentiable in `inputs` and `weights`.
+def expectations(circuit: str, inputs: Tensor, weights: Tensor, simulator: str = "auto") -> Tensor:
+    """The outputs of a built-in circuit, (models, batch, outputs), differentiable in both tensors.
 
-    `inputs` is (models, batch, k) and `weights` is (models, depth, qubits), with a last axis more where a
-    wire has several angles in a layer. The models axis may be left out of both.
+    Args:
+        circuit: A name in the library, such as "ry", or its control, such as "ry-separable".
+        inputs: (models, batch, k). The models axis may be left out of both tensors.
+        weights: (models, depth, qubits), with a last axis more where a wire has several angles in a layer.
+        simulator: "auto", "statevector", "mps", "density", or a PennyLane device.
     """
-    if not (isinstance(inputs, torch.Tensor) and isinstance(weights, torch.Tensor)):
-        raise HeadError("inputs and weights must be torch tensors.")
-    described, chosen = _prepare(circuit, inputs.shape, weights.shape, simulator, torch.is_grad_enabled())
+    if not isinstance(circuit, str):
+        raise HeadError(
+            f'circuit is a name such as "ry". To run a {type(circuit).__name__}, use QuantumLayer.'
+        )
+    if not (isinstance(inputs, Tensor) and isinstance(weights, Tensor) and isinstance(simulator, str)):
+        raise HeadError("inputs and weights must be torch tensors, and simulator a name.")
+    sized, chosen = _prepare(circuit, inputs.shape, weights.shape, simulator)
     if inputs.dim() == 2:
-        return expectations(circuit, inputs[None], weights[None], simulator)[0]
-    if inputs.dtype == weights.dtype and inputs.dtype in _PRECISIONS and inputs.is_cpu and weights.is_cpu:
-        return run_circuit(described, chosen, inputs, weights)
-    if inputs.is_complex() or weights.is_complex():
-        raise HeadError("inputs and weights must be real.")
-    working = torch.promote_types(torch.promote_types(inputs.dtype, weights.dtype), torch.float32)
-    values = run_circuit(described, chosen, inputs.to("cpu", working), weights.to("cpu", working))
-    return values.to(inputs.device, torch.result_type(inputs.new_zeros(1) * 1.0, weights))
+        return _run(sized, chosen, inputs[None], weights.flatten()[None])[0]
+    return _run(sized, chosen, inputs, weights.flatten(1))
 
 
 @lru_cache(maxsize=1024)
-def _prepare(
-    name: str, inputs: torch.Size, weights: torch.Size, simulator: str, training: bool
-) -> tuple[Circuit, str]:
-    ansatz = ansatz_named(name)
+def _prepare(name: str, inputs: torch.Size, weights: torch.Size, simulator: str) -> tuple[SizedCircuit, str]:
+    if (source := LIBRARY.get(name.removesuffix("-separable"))) is None:
+        raise HeadError(unknown("circuit", name, LIBRARY))
+    if len(source.weights) > 1:
+        raise HeadError(f"{name} has several tensors of weights. Use build_head({name!r}, ...).")
     models, own = weights[: max(len(inputs) - 2, 0)], weights[max(len(inputs) - 2, 0) :]
-    if (
-        len(inputs) not in (2, 3)
-        or inputs[:-2] != models
-        or len(own) < 2
-        or own != ansatz.weight_shape(own[1], own[0])
-    ):
-        wanted = ", ".join(
-            ["depth" if ansatz.rotations else "0", "qubits", *map(str, ansatz.weight_shape(1, 1)[2:])]
-        )
+    if len(inputs) not in (2, 3) or inputs[:-2] != models or not (size := _size(source, own)):
         raise HeadError(
-            f"{name} takes inputs (models, batch, k) and weights (models, {wanted}), or both without the "
-            f"models axis, not {tuple(inputs)} and {tuple(weights)}."
+            f"{name} takes inputs (models, batch, k) and weights (models, "
+            f"{', '.join(map(str, source.weights[0][1]))}), or both without the models axis, not "
+            f"{tuple(inputs)} and {tuple(weights)}."
         )
-    depth, qubits = own[:2]
-    chosen = resolve(name, qubits, depth, simulator)
-    most = ansatz.inputs(qubits)
-    least = 1 if ansatz.start == "amplitudes" else most
+    qubits, depth = size
+    if not (1 <= qubits <= MAX_QUBITS and depth <= MAX_DEPTH):
+        raise HeadError(f"{name} takes 1 to {MAX_QUBITS} qubits and a depth of at most {MAX_DEPTH}.")
+    most = source.at(qubits, depth).inputs
+    least = 1 if source.pads else most
     if not least <= inputs[-1] <= most:
         sizes = f"{least} to {most}" if least < most else str(most)
         raise HeadError(f"{name} on {qubits} qubits takes {sizes} inputs an example, not {inputs[-1]}.")
-    samples = inputs[:-1].numel() if training else 1
-    from qtlbench.heads.costs import require_memory
-
-    require_memory(f"{name} at {qubits} qubits", working_bytes(chosen, ansatz, qubits, depth, samples))
-    return describe(name, qubits, depth), chosen
+    sized = source.at(qubits, depth, name not in LIBRARY, inputs=inputs[-1] if inputs[-1] < most else None)
+    return sized, sized.simulator(simulator)
 
 
-def run_circuit(
-    circuit: Circuit, simulator: str, inputs: torch.Tensor, weights: torch.Tensor
-) -> torch.Tensor:
-    """`expectations` without its checks, for any description."""
-    backend = _backend(simulator)
-    if backend is None:
-        from qtlbench.heads.simulators.devices import device_expectations
-
-        return device_expectations(simulator, circuit, inputs, weights)
-    keep = torch.is_grad_enabled() and (inputs.requires_grad or weights.requires_grad)
-    return _Expectations.apply(inputs, weights, (backend, circuit, keep))
+def _size(source: CircuitSource, shape: torch.Size) -> tuple[int, int] | None:
+    """The qubits and the depth at which the weights have this shape."""
+    [(_, sizes)] = source.weights
+    for qubits, depth in product(shape[1:2], (shape[0], shape[0] - 1) if shape and shape[0] else (0,)):
+        if shape == tuple(evaluate(size, qubits, depth) for size in sizes):
+            return qubits, depth
+    return None
 
 
-@lru_cache
-def _backend(simulator: str) -> Any:
-    if simulator.startswith("lightning.") and simulator != "lightning.tensor":
-        from qtlbench.heads.simulators.lightning import Lightning  # PennyLane takes seconds to import
-
-        return Lightning(simulator)
-    return {"statevector": statevector, "mps": mps}.get(simulator)
+def run(circuit: SizedCircuit, simulator: str, inputs: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
+    """inputs (models, batch, k), each of the weights (models, ...) -> (models, batch, outputs)."""
+    parts = [weights[name].reshape(len(inputs), -1) for name in circuit.weight_shapes]
+    flat = parts[0] if len(parts) == 1 else torch.cat([inputs.new_empty(len(inputs), 0), *parts], dim=1)
+    return _run(circuit, simulator, inputs, flat)
 
 
-def without_denormals(function: Callable[..., Any], *args: Any) -> Any:
-    """Products of many small sines can be denormal, which some CPUs compute a hundred times slower."""
-    if _DENORMAL * 1.0 == 0:  # already flushed
-        return function(*args)
-    torch.set_flush_denormal(True)
-    try:
-        return function(*args)
-    finally:
-        torch.set_flush_denormal(False)
+def _run(circuit: SizedCircuit, simulator: str, inputs: Tensor, weights: Tensor) -> Tensor:
+    if not (
+        inputs.dtype == weights.dtype and inputs.dtype in _PRECISIONS and inputs.is_cpu and weights.is_cpu
+    ):
+        if inputs.is_complex() or weights.is_complex():
+            raise HeadError("inputs and weights must be real.")
+        working = torch.promote_types(torch.promote_types(inputs.dtype, weights.dtype), torch.float32)
+        values = _run(circuit, simulator, inputs.to("cpu", working), weights.to("cpu", working))
+        return values.to(inputs.device, torch.result_type(inputs.new_zeros(1) * 1.0, weights))
+    if simulator in OURS and (description := circuit.description):
+        return autograd.run(description, simulator, inputs, weights)
+    return _on_device(circuit, simulator, inputs, weights)
 
 
-def _call(circuit: Circuit, inputs: torch.Tensor, weights: torch.Tensor) -> Call:
-    given, trained = inputs.numpy(), weights.numpy()  # allowed on any tensor while autograd is off
-    models, batch, _ = given.shape
-    layout = models, batch, circuit.input_angles, circuit.angles - circuit.input_angles
-    if circuit.input_angles:
-        return Call(
-            circuit, layout, np.concatenate((given, trained), None), np.empty((models, batch, 0), given.dtype)
-        )
-    return Call(circuit, layout, trained.ravel(), np.ascontiguousarray(given))
+def _on_device(circuit: SizedCircuit, name: str, inputs: Tensor, weights: Tensor) -> Tensor:
+    # PennyLane takes seconds to import.
+    from qtlbench.heads.circuits import fallback
+    from qtlbench.heads.circuits.tapes import programs
+    from qtlbench.heads.simulators import lightning
 
-
-class _Expectations(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, inputs: torch.Tensor, weights: torch.Tensor, job: tuple[Any, Circuit, bool]
-    ) -> torch.Tensor:
-        backend, circuit, keep = ctx.job = job
-        values, kept = without_denormals(backend.forward, _call(circuit, inputs, weights), keep)
-        ctx.save_for_backward(inputs, weights, torch.from_numpy(kept))
-        return torch.from_numpy(values)
-
-    @staticmethod
-    def backward(ctx: Any, cotangents: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor, None]:
-        if torch.is_grad_enabled():
-            raise HeadError(
-                "This simulator has first derivatives only. For create_graph=True, use default.qubit."
+    samples = inputs.shape[:2].numel()
+    if not samples:
+        return inputs.new_empty(*inputs.shape[:2], circuit.outputs)
+    what = f"{circuit.source.name} at {circuit.qubits} qubits"
+    require_memory(what, circuit.memory(name, samples if torch.is_grad_enabled() else 1))
+    if circuit.description and devices.is_lightning(name):
+        return lightning.run(circuit.description, name, inputs, weights)
+    if circuit.source.pads:
+        inputs = lightning.unit_rows(inputs, inputs.shape[-1])
+    program, device = programs.program_of(circuit), devices.open_device(name, circuit.wires)
+    sizes = [torch.Size(shape).numel() for shape in circuit.weight_shapes.values()]
+    values = []
+    with program.running(circuit.source.name):
+        for batch, flat in zip(inputs, weights, strict=True):
+            parts = zip(circuit.weight_shapes.items(), flat.split(sizes) if sizes else (), strict=True)
+            named = {name: part.reshape(shape) for (name, shape), part in parts}
+            transform = programs.transform_of(circuit)
+            values.append(
+                fallback.on_device(program.function, device, batch, named, program.wires, transform)
             )
-        backend, circuit, _ = ctx.job
-        inputs, weights, kept = ctx.saved_tensors
-        of_amplitudes = ctx.needs_input_grad[0] and not circuit.input_angles
-        arguments = _call(circuit, inputs, weights), kept.numpy(), np.ascontiguousarray(cotangents.numpy())
-        angles, of_inputs = without_denormals(backend.backward, *arguments, of_amplitudes)
-        split = len(angles) - weights.numel()
-        if circuit.input_angles:
-            of_inputs = angles[:split].reshape(inputs.shape)
-        of_weights = torch.from_numpy(angles[split:].reshape(weights.shape))
-        return torch.from_numpy(of_inputs) if ctx.needs_input_grad[0] else None, of_weights, None
+    return torch.stack(values)

@@ -1,41 +1,60 @@
-"""A trained head's circuit for given examples, as PennyLane operations or as OpenQASM."""
+"""A trained head's circuit for one example, as OpenQASM."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pennylane as qml
 import torch
+from pennylane.measurements import MeasurementProcess
+from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 
-from qtlbench.heads.circuits.ansatzes import describe
-from qtlbench.heads.circuits.custom import blamed, user_gates
-from qtlbench.heads.circuits.tapes import operations, unit_state
-from qtlbench.heads.models import Head, encode
+from qtlbench.heads.circuits.tapes.noise import elementary
+from qtlbench.heads.circuits.tapes.programs import blamed, numeric_tape
 
-_QASM_GATES = {"Hadamard", "PauliX", "PauliY", "PauliZ", "S", "T", "RX", "RY", "RZ", "CNOT", "CZ"}
-
-
-def openqasm(head: Head, vector: np.ndarray) -> str:
-    """OpenQASM 2.0 for one example. q[i] is wire i, and is measured into c[i]."""
-    gates = elementary(gates_of(head, vector))
-    return qml.to_openqasm(QuantumScript(gates), wires=qml.wires.Wires(range(head.spec.qubits)))
+if TYPE_CHECKING:
+    from qtlbench.heads.models import Head
 
 
 @torch.no_grad()
-def gates_of(head: Head, vectors: np.ndarray) -> list:
-    """The operations for one example, or broadcast over several."""
-    spec = head.spec
-    inputs = encode(spec, list(head.layers), torch.from_numpy(vectors)).double()
-    angles = {name: value.double() for name, value in head.angles.items()}
-    if spec.custom:
-        with blamed(spec.custom):
-            tape = qml.tape.make_qscript(user_gates(spec.custom))(inputs, **angles)
-        return qml.transforms.convert_to_numpy_parameters(tape)[0][0].operations
-    circuit = describe(str(spec.kind.circuit), spec.qubits, spec.depth)
-    weights = angles["weights"].flatten().tolist()
-    if circuit.start == "amplitudes":
-        return operations(circuit, weights, np.apply_along_axis(unit_state, -1, inputs.numpy(), spec.qubits))
-    return operations(circuit, [*inputs.numpy().T, *weights])
+def openqasm(head: "Head", vector: np.ndarray) -> str:
+    """OpenQASM 2.0, which has no noise. q[i] is wire i, and is measured into c[i].
+
+    Outputs other than <Z> of every wire are listed in comments.
+    """
+    assert head.circuit
+    circuit = replace(head.circuit, noise=0.0)
+    tape = numeric_tape(circuit, head.encode(torch.tensor(vector[None]))[0], dict(head.angles))
+    wires, turns = range(circuit.wires), _into_one_basis(tape.measurements)
+    with blamed(circuit.source.name):
+        gates = [
+            gate for gate in elementary(tape.operations + (turns or [])) if not isinstance(gate, Channel)
+        ]
+        program = qml.to_openqasm(QuantumScript(gates), wires=qml.wires.Wires(wires))
+    if tape.measurements == [qml.expval(qml.Z(wire)) for wire in wires]:
+        return program
+    notes = [
+        "The outputs, in order:",
+        *(" ".join(str(measurement).split()) for measurement in tape.measurements),
+    ]
+    if turns is None:
+        notes.append("They need more than one basis: turn the wires into each before the measurements.")
+    elif turns:
+        notes.append("The last gates turn the wires into their basis, so read each X and Y as Z.")
+    return program + "".join(f"// {note}\n" for note in notes)
 
 
-def elementary(gates: list) -> list:
-    [tape], _ = qml.transforms.decompose(QuantumScript(gates), gate_set=_QASM_GATES | {"GlobalPhase"})
-    return [gate for gate in tape.operations if gate.name != "GlobalPhase"]
+def _into_one_basis(measurements: list[MeasurementProcess]) -> list[Operator] | None:
+    """The gates after which Z measures every wire as the outputs ask, if they agree on each wire."""
+    asked = set()
+    for measurement in measurements:
+        if measurement.obs is None:
+            asked |= {(wire, "Z") for wire in measurement.wires}
+        elif measurement.obs.pauli_rep is None:
+            return None
+        else:
+            asked |= {item for word in measurement.obs.pauli_rep for item in word.items()}
+    if len(dict(asked)) < len(asked):
+        return None
+    return [gate for wire, pauli in sorted(asked) for gate in getattr(qml, pauli)(wire).diagonalizing_gates()]

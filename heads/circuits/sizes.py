@@ -30,13 +30,30 @@ def parse(size: str) -> ast.expr:
     except (SyntaxError, ValueError):
         tree = None
     if tree is None or not all(map(_is_allowed, ast.walk(tree))):
-        raise HeadError(f"{size!r} is no size. Use whole numbers, qubits, depth, brackets and + - * // % **")
+        raise HeadError(
+            f"{size!r} is no size. Use whole numbers, qubits, depth, log2(), brackets and + - * // % **"
+        )
     return tree.body
 
 
+def checked(size: object) -> Size:
+    if isinstance(size, str):
+        parse(size)
+        return checked(int(size)) if size.isdigit() else size
+    if type(size) is not int or size < 1:
+        raise HeadError('a size should be a whole number from 1, or text such as "2 * qubits"')
+    return size
+
+
+def mentions_depth(size: Size) -> bool:
+    return "depth" in str(size)
+
+
 def _is_allowed(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) == "log2" and len(node.args) == 1
     if isinstance(node, ast.Name):
-        return node.id in ("qubits", "depth")
+        return node.id in ("qubits", "depth", "log2")
     return type(node.value) is int if isinstance(node, ast.Constant) else isinstance(node, _PARTS)
 
 
@@ -44,7 +61,9 @@ def _is_allowed(node: ast.AST) -> bool:
 def evaluate(size: Size, qubits: int, depth: int) -> int:
     def value(node: ast.expr) -> int:
         if isinstance(node, ast.Name):
-            return qubits if node.id == "qubits" else depth
+            return {"qubits": qubits, "depth": depth}[node.id]
+        if isinstance(node, ast.Call):  # log2, rounded up
+            return (value(node.args[0]) - 1).bit_length()
         if not isinstance(node, ast.BinOp):
             return int(ast.literal_eval(node))
         left, right = value(node.left), value(node.right)
@@ -54,7 +73,7 @@ def evaluate(size: Size, qubits: int, depth: int) -> int:
 
     try:
         return size if isinstance(size, int) else value(parse(size))
-    except ArithmeticError:
+    except (ArithmeticError, KeyError):
         raise HeadError(
             f"The size {size!r} has no usable value at {qubits} qubits and depth {depth}."
         ) from None

@@ -1,59 +1,68 @@
-"""Any PennyLane device, through a QNode and torch's autograd."""
+"""PennyLane's devices: which there are, and what they cost. Asking loads neither torch nor PennyLane."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.metadata import entry_points
+from typing import Any
 
-import numpy as np
-import pennylane as qml
-import torch
+from qtlbench.errors import HeadError, unknown
+from qtlbench.heads.simulators.choice import OURS, gigabytes
 
-from qtlbench.errors import HeadError
-from qtlbench.heads.circuits.ansatzes import Circuit
-from qtlbench.heads.circuits.tapes import measurements, operations
+LIGHTNING, DEFAULT, MIXED = "lightning.qubit", "default.qubit", "default.mixed"
+MAX_QUBITS, MAX_MIXED_QUBITS = 30, 12
+
+
+@cache
+def installed_devices() -> list[str]:
+    # null.qubit returns zeros, and the others cannot run these gates on qubits.
+    unfit = ("null.", "default.clifford", "default.gaussian", "default.qutrit")
+    return sorted(
+        {entry.name for entry in entry_points(group="pennylane.plugins") if not entry.name.startswith(unfit)}
+    )
+
+
+def check_name(simulator: str) -> None:
+    if simulator not in ("auto", *OURS, LIGHTNING) and simulator not in installed_devices():
+        raise HeadError(unknown("simulator", str(simulator), ["auto", *OURS, *installed_devices()]))
+
+
+def is_lightning(name: str) -> bool:
+    """Whether it is one of Lightning's state vectors, which have an adjoint gradient."""
+    return name.startswith("lightning.") and not name.endswith(".tensor")
+
+
+def refusal(name: str, wires: int, is_noisy: bool) -> str | None:
+    """What other plugins can do is theirs to say."""
+    if is_noisy and name != MIXED and name.startswith(("default.", "lightning.", "reference.")):
+        return f"{name} cannot simulate noise. Use auto or {MIXED}"
+    most = MAX_MIXED_QUBITS if name == MIXED else MAX_QUBITS
+    if wires > most and not name.endswith(".tensor"):
+        size = gigabytes(8 * _state(name, wires))
+        return f"{wires} qubits would need {size} of memory, and {name} goes up to {most} qubits"
+    return None
+
+
+def _state(name: str, wires: int) -> int:
+    return 0 if name.endswith(".tensor") else (4 if name == MIXED else 2) ** wires
+
+
+def seconds(name: str, wires: int, gates: int, samples: int) -> float:
+    """Value and gradient of this many samples in one call."""
+    if is_lightning(name):
+        return samples * (0.4e-3 + gates * (45e-6 + 2e-9 * _state(name, wires)))
+    return gates * (150e-6 + samples * 8e-9 * _state(name, wires))
+
+
+def memory(name: str, wires: int, gates: int, samples: int) -> int:
+    """That call's peak. Backpropagation keeps the state of every gate."""
+    return _state(name, wires) * (64 + 8 * samples if is_lightning(name) else 32 * samples * (gates + 1))
 
 
 @lru_cache(maxsize=4)
-def open_device(name: str, qubits: int, itemsize: int) -> qml.devices.Device:
-    options = {"c_dtype": np.complex64} if name.startswith("lightning.") and itemsize == 4 else {}
+def open_device(name: str, wires: int, itemsize: int = 8) -> Any:
+    import pennylane as qml
+
+    options = {"c_dtype": qml.numpy.complex64} if is_lightning(name) and itemsize == 4 else {}
     try:
-        return qml.device(name, wires=qubits, **options)
+        return qml.device(name, wires=wires, **options)
     except Exception as error:  # plugins raise what they like
         raise HeadError(f"The device {name} cannot start: {error}") from error
-
-
-def measured(gates: Callable[..., object], device: qml.devices.Device) -> Callable[..., torch.Tensor]:
-    """A function that applies `gates` to its arguments and gives <Z> of every wire, on the last axis."""
-
-    def circuit(*args: object, **kwargs: object) -> list:
-        gates(*args, **kwargs)
-        return measurements(len(device.wires))
-
-    adjoint = device.name.startswith("lightning.")
-    node = qml.QNode(
-        circuit, device, "torch", diff_method="adjoint" if adjoint else "best", device_vjp=adjoint
-    )
-    return lambda *args, **kwargs: torch.stack([torch.as_tensor(z) for z in node(*args, **kwargs)], dim=-1)
-
-
-def device_expectations(
-    name: str, circuit: Circuit, inputs: torch.Tensor, weights: torch.Tensor
-) -> torch.Tensor:
-    """inputs (models, batch, k), weights (models, ...) -> (models, batch, qubits)."""
-    device = open_device(name, circuit.qubits, inputs.element_size())
-    models, batch, size = inputs.shape
-    rows = inputs.flatten(0, 1).double()
-    angles = weights.flatten(1).repeat_interleave(batch, dim=0).double()
-    if circuit.start == "amplitudes":
-        rows = torch.nn.functional.pad(rows, (0, 2**circuit.qubits - size))
-        empty = (rows == 0).all(dim=1, keepdim=True)
-        rows = torch.where(empty, torch.eye(1, rows.shape[1], dtype=rows.dtype), rows)
-        rows = rows / rows.norm(dim=1, keepdim=True)
-    else:
-        angles = torch.cat([rows, angles], dim=1)
-    run = measured(lambda angles, state: operations(circuit, angles, state), device)
-    # Only backpropagation can differentiate a whole batch in one call.
-    if device.supports_derivatives(qml.devices.ExecutionConfig(gradient_method="backprop")):
-        values = run(angles.T, rows)
-    else:
-        values = torch.stack([run(*sample) for sample in zip(angles, rows, strict=True)])
-    return values.reshape(models, batch, circuit.qubits).to(inputs.dtype)

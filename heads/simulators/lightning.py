@@ -1,98 +1,207 @@
-"""PennyLane's Lightning devices in their fastest configuration.
+"""A description on PennyLane's Lightning devices, in their fastest configuration.
 
 Tapes go straight to the device, without a QNode. The gradient is one adjoint sweep, with the cotangents
-folded into one observable, in the precision of the inputs. kernels/call.py describes the two functions.
+folded into one observable, in the precision of the inputs.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 import pennylane as qml
+import scipy.sparse
+import torch
 from pennylane.tape import QuantumScript
+from torch import Tensor
 
-from qtlbench.heads.circuits.ansatzes import Rotation
-from qtlbench.heads.circuits.tapes import measurements, operation, preparation, unit_state
-from qtlbench.heads.kernels.call import Call
+from qtlbench.errors import HeadError
+from qtlbench.heads.circuits.description import Circuit, Clifford, Gate, Probabilities, Rotation
 from qtlbench.heads.simulators.devices import open_device
 
+_ROTATIONS = {"X": qml.RX, "Y": qml.RY, "Z": qml.RZ, "XX": qml.IsingXX, "YY": qml.IsingYY, "ZZ": qml.IsingZZ}
+_OPERATIONS = {
+    "constant": lambda a, b, c, k: torch.full_like(a, k),
+    "scale": lambda a, b, c, k: k * a,
+    "shift": lambda a, b, c, k: a + k,
+    "where": lambda a, b, c, k: torch.where(a != 0, b, c),
+    "less": lambda a, b, c, k: (a < b).to(a.dtype),
+    "equal": lambda a, b, c, k: (a == b).to(a.dtype),
+    "power": lambda a, b, c, k: a**b,
+}
+_BINARY = ("add", "subtract", "multiply", "divide", "atan2")  # these and the rest have torch's names
 
-@dataclass(frozen=True)
-class Lightning:
-    name: str
+Terms = dict[tuple[str, tuple[int, ...]], float]  # the coefficient of each Pauli string
+Tables = list[tuple[tuple[int, ...], np.ndarray]]  # a number for each outcome of some wires
 
-    def forward(self, call: Call, keep: bool) -> tuple[np.ndarray, np.ndarray]:
-        qubits = call.circuit.qubits
-        device = open_device(self.name, qubits, call.angles.itemsize)
-        keep = keep and call.circuit.start == "amplitudes"
-        measured = [*measurements(qubits), *([qml.state()] if keep else [])]
-        values = np.empty((*call.layout[:2], qubits), call.angles.dtype)
-        states = np.empty((*call.layout[:2], 2**qubits * keep), call.angles.dtype)
-        for sample, start, gates in _tapes(call):
-            result = device.execute([QuantumScript(start + gates, measured)])[0]
+
+def run(circuit: Circuit, name: str, inputs: Tensor, weights: Tensor) -> Tensor:
+    """inputs (models, batch, k), weights (models, circuit.weights) -> (models, batch, outputs)."""
+    models, batch, _ = inputs.shape
+    slots = _slots(circuit, torch.cat([inputs, weights[:, None].expand(-1, batch, -1)], dim=2).flatten(0, 1))
+    angles = slots[:, [gate.angle for gate in circuit.gates if isinstance(gate, Rotation)]]
+    states = slots[:, :0]
+    if start := circuit.start:
+        states = unit_rows(slots[:, start.slots.start : start.slots.stop], 2 ** len(start.wires))
+    device = open_device(name, circuit.qubits, inputs.element_size())
+    return _Adjoint.apply(angles, states, circuit, device).reshape(models, batch, circuit.outputs)
+
+
+def unit_rows(rows: Tensor, size: int) -> Tensor:
+    """Padded with zeros at the end and normalised. A zero vector has no direction and is read as |0...0>."""
+    rows = torch.nn.functional.pad(rows, (0, size - rows.shape[-1]))
+    rows = torch.where((rows == 0).all(dim=-1, keepdim=True), torch.eye(1, size, dtype=rows.dtype), rows)
+    return rows / rows.norm(dim=-1, keepdim=True)
+
+
+def _slots(circuit: Circuit, given: Tensor) -> Tensor:
+    """The inputs and weights of each sample, followed by the result of each formula."""
+    results: list[Tensor] = []
+
+    @cache
+    def slot(index: int) -> Tensor:
+        return given[:, index] if index < given.shape[1] else results[index - given.shape[1]]
+
+    for name, a, b, c, k in circuit.formulas:
+        if name in _OPERATIONS:
+            results.append(_OPERATIONS[name](slot(a), slot(b), slot(c), k))
+        else:
+            results.append(getattr(torch, name)(*map(slot, (a, b) if name in _BINARY else (a,))))
+    return torch.column_stack([given, *results])
+
+
+class _Adjoint(torch.autograd.Function):
+    """Each rotation's angle (samples, rotations) and the unit start (samples, amplitudes) to the outputs."""
+
+    @staticmethod
+    def forward(ctx: Any, angles: Tensor, states: Tensor, circuit: Circuit, device: Any) -> Tensor:
+        measurements = [
+            qml.probs(readout.wires)
+            if isinstance(readout, Probabilities)
+            else qml.expval(_sum({(term.paulis, term.wires): term.coefficient for term in readout.terms}))
+            for readout in circuit.readouts
+        ]
+        keep = ctx.needs_input_grad[1] and circuit.start is not None
+        ctx.job, ctx.finals = (circuit, device), []
+        ctx.save_for_backward(angles, states)
+        outputs = angles.new_empty(len(angles), circuit.outputs)
+        for row, (start, gates) in zip(outputs.numpy(), _tapes(circuit, angles, states), strict=True):
+            tape = QuantumScript(start + gates, [*measurements, *[qml.state()] * keep])
+            results = device.execute([tape])[0]
+            results = list(results) if len(tape.measurements) > 1 else [results]
             if keep:
-                *result, final = result
-                states[sample] = final.real  # amplitude circuits are real
-            values[sample] = result
-        return values, states
+                ctx.finals.append(results.pop())
+            row[:] = np.hstack(results)
+        return outputs
 
-    def backward(
-        self, call: Call, states: np.ndarray, cotangents: np.ndarray, of_amplitudes: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        circuit, (models, batch, inputs, _) = call.circuit, call.layout
-        device = open_device(self.name, circuit.qubits, call.angles.itemsize)
-        order = [gate.angle for gate in circuit.gates if isinstance(gate, Rotation)]
-        first = int(circuit.start == "amplitudes")  # the prepared state counts as a parameter
-        gradients = np.zeros((models, batch, circuit.angles), call.angles.dtype)
-        amplitude_gradients = np.zeros_like(call.amplitudes)
-        for sample, start, gates in _tapes(call):
-            if order and cotangents[sample].any():
-                trainable = list(range(first, first + len(order)))
-                tape = QuantumScript(start + gates, measurements(circuit.qubits), trainable_params=trainable)
-                gradients[sample][order] = np.ravel(device.compute_vjp([tape], [cotangents[sample].tolist()]))
-            if of_amplitudes:
-                observed = states[sample] * _diagonal(cotangents[sample])
-                amplitude_gradients[sample] = _pull_back(device, gates, observed, call.amplitudes[sample])
-        by_angle = [gradients[..., :inputs].ravel(), gradients[..., inputs:].sum(axis=1).ravel()]
-        return np.concatenate(by_angle), amplitude_gradients
+    @staticmethod
+    def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        if torch.is_grad_enabled():
+            raise HeadError(
+                "This simulator has first derivatives only. For create_graph=True, use default.qubit."
+            )
+        (circuit, device), (angles, states) = ctx.job, ctx.saved_tensors
+        of_angles, of_states = torch.zeros_like(angles), torch.zeros_like(states)
+        for sample, (start, gates) in enumerate(_tapes(circuit, angles, states)):
+            terms, tables = _folded(circuit, cotangents[sample].numpy())
+            trainable = list(range(len(start), len(start) + angles.shape[1]))  # a start is a parameter too
+            for observable in _observables(terms, tables, circuit.qubits) if trainable else ():
+                tape = QuantumScript(start + gates, [qml.expval(observable)], trainable_params=trainable)
+                of_angles.numpy()[sample] += np.ravel(device.compute_derivatives([tape]))
+            if ctx.finals:
+                observed = _observed(terms, tables, ctx.finals[sample], circuit.qubits)
+                of_states.numpy()[sample] = _pull_back(circuit, device, gates, observed)
+        return of_angles, of_states, None, None
 
 
-def _tapes(call: Call) -> Iterator[tuple[tuple[int, int], list, list]]:
-    """Each sample's index, preparation and gates. A model's trained gates are built once."""
-    circuit, (models, batch, inputs, weights) = call.circuit, call.layout
-    by_sample = call.angles[: models * batch * inputs].reshape(models, batch, inputs).tolist()
-    by_model = call.angles[models * batch * inputs :].reshape(models, weights).tolist()
-    encodes = [isinstance(gate, Rotation) and gate.angle < inputs for gate in circuit.gates]
-    for model in range(models):
-        gates: list = [None] * len(encodes)
-        for example in range(batch):
-            angles = by_sample[model][example] + by_model[model]
-            gates = [
-                operation(gate, angles) if fresh or built is None else built
-                for gate, fresh, built in zip(circuit.gates, encodes, gates, strict=True)
-            ]
-            amplitudes = call.amplitudes[model, example]
-            state = unit_state(amplitudes, circuit.qubits) if len(amplitudes) else None
-            yield (model, example), preparation(circuit, state), gates
+def _tapes(circuit: Circuit, angles: Tensor, states: Tensor) -> Iterator[tuple[list, list]]:
+    """Each sample's preparation and gates. A gate is built again only when its angle changes."""
+    built: list[tuple[float, list]] = [(np.nan, [])] * len(circuit.gates)
+    for row, state in zip(angles.tolist(), states.detach().numpy(), strict=True):
+        remaining = iter(row)
+        for place, gate in enumerate(circuit.gates):
+            angle = next(remaining) if isinstance(gate, Rotation) else 0.0
+            if angle != built[place][0]:
+                built[place] = angle, _operations(gate, angle)
+        start = [qml.StatePrep(state, circuit.start.wires, validate_norm=False)] if circuit.start else []
+        yield start, [operation for _, operations in built for operation in operations]
 
 
-def _diagonal(cotangents: np.ndarray) -> np.ndarray:
-    """The diagonal of sum_j cotangent_j Z_j."""
-    return reduce(np.add.outer, np.outer(cotangents, [1, -1])).ravel()
+def _operations(gate: Gate, angle: float) -> list:
+    """A rotation gives exactly one parameter, in a gate that the adjoint sweep can differentiate."""
+    if isinstance(gate, Clifford):
+        return [getattr(qml, gate.name)(gate.wires)]
+    assert isinstance(gate, Rotation)
+    if gate.paulis in _ROTATIONS:
+        return [_ROTATIONS[gate.paulis](angle, gate.wires)]
+    placed = list(zip(gate.paulis, gate.wires, strict=True))
+    to_z = [qml.H(wire) if pauli == "X" else qml.SX(wire) for pauli, wire in placed if pauli != "Z"]
+    return [*to_z, qml.MultiRZ(angle, gate.wires), *map(_inverse, to_z)]
 
 
-def _pull_back(
-    device: qml.devices.Device, gates: list, observed: np.ndarray, amplitudes: np.ndarray
-) -> np.ndarray:
-    """The gradient of the state is 2 U^T (O U state); then through the normalisation."""
-    amplitudes = amplitudes.astype(float)
-    size, norm = np.linalg.norm(observed), np.linalg.norm(amplitudes)
-    if size == 0 or norm == 0:
-        return np.zeros_like(amplitudes)
-    start = qml.StatePrep(observed / size, device.wires, validate_norm=False)
-    undo = [gate.adjoint() for gate in reversed(gates)]
-    gradient = (
-        2 * size * device.execute([QuantumScript([start, *undo], [qml.state()])])[0].real[: len(amplitudes)]
-    )
-    return (gradient - amplitudes * (amplitudes @ gradient) / norm**2) / norm
+def _inverse(operation: qml.operation.Operator) -> qml.operation.Operator:
+    return operation.adjoint() if operation.has_adjoint else qml.adjoint(operation)
+
+
+@cache
+def _string(paulis: str, wires: tuple[int, ...]) -> qml.operation.Operator:
+    return qml.pauli.PauliWord(dict(zip(wires, paulis, strict=True))).operation(wire_order=[0])
+
+
+def _sum(terms: Terms) -> qml.operation.Operator:
+    if list(terms.values()) == [1]:
+        return _string(*next(iter(terms)))
+    return qml.Hamiltonian(list(terms.values()), [_string(*string) for string in terms])
+
+
+def _folded(circuit: Circuit, cotangents: np.ndarray) -> tuple[Terms, Tables]:
+    """The observable whose expectation is the cotangents times the outputs."""
+    terms: Terms = defaultdict(float)
+    tables = []
+    for output, readout in circuit.numbered_readouts():
+        if isinstance(readout, Probabilities):
+            tables.append((readout.wires, cotangents[output : output + 2 ** len(readout.wires)]))
+            continue
+        for term in readout.terms:
+            terms[term.paulis, term.wires] += term.coefficient * float(cotangents[output])
+    return terms, tables
+
+
+def _observables(terms: Terms, tables: Tables, qubits: int) -> Iterator[qml.operation.Operator]:
+    if any(terms.values()):
+        yield _sum(terms)
+    if any(table.any() for _, table in tables):
+        yield qml.SparseHamiltonian(
+            scipy.sparse.diags(_diagonal(tables, qubits), format="csr"), range(qubits)
+        )
+
+
+def _diagonal(tables: Tables, qubits: int) -> np.ndarray:
+    total = np.zeros((1,) * qubits)
+    for wires, table in tables:
+        spread = table.reshape((2,) * len(wires) + (1,) * (qubits - len(wires)))
+        total = total + np.moveaxis(spread, range(len(wires)), wires)
+    return np.broadcast_to(total, (2,) * qubits).ravel()
+
+
+def _observed(terms: Terms, tables: Tables, state: np.ndarray, qubits: int) -> np.ndarray:
+    """The observable applied to the state."""
+    tables, result = list(tables), np.zeros(len(state), complex)
+    for (paulis, wires), coefficient in terms.items():
+        if set(paulis) <= {"Z"}:
+            tables.append((wires, reduce(np.kron, [[1, -1]] * len(wires), np.array([coefficient]))))
+        else:
+            result += coefficient * (_string(paulis, wires).sparse_matrix(range(qubits)) @ state)
+    return result + _diagonal(tables, qubits) * state
+
+
+def _pull_back(circuit: Circuit, device: Any, gates: list, observed: np.ndarray) -> np.ndarray | float:
+    """The gradient of a real start is 2 Re(U† O U start), where the other wires are |0>."""
+    size = np.linalg.norm(observed)
+    if size == 0 or circuit.start is None:
+        return 0.0
+    undo = [qml.StatePrep(observed / size, device.wires, validate_norm=False), *map(_inverse, gates[::-1])]
+    state = device.execute([QuantumScript(undo, [qml.state()])])[0].real.reshape((2,) * circuit.qubits)
+    wires = circuit.start.wires
+    return 2 * size * np.moveaxis(state, wires, range(len(wires))).reshape(2 ** len(wires), -1)[:, 0]

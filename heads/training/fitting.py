@@ -10,7 +10,7 @@ from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import HeadSpec, coded_width
 from qtlbench.heads.costs import SEEDED_BASELINES
 from qtlbench.heads.preparation import fit_preparation
-from qtlbench.heads.simulate import without_denormals
+from qtlbench.heads.simulators.autograd import without_denormals
 from qtlbench.heads.training.dataset import Dataset, Fold, Task
 from qtlbench.heads.training.loop import Training
 from qtlbench.heads.training.protocol import CURVES, Split, TrainingSettings

@@ -1,4 +1,5 @@
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ from qiskit import qasm2
 from qiskit.quantum_info import SparsePauliOp, Statevector
 
 from qtlbench.heads import HeadError
-from qtlbench.heads.catalogue import CustomCircuit, HeadSpec
+from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.circuits.export import openqasm
-from qtlbench.heads.hardware import Conditions, compare, device_outputs
+from qtlbench.heads.circuits.source import CircuitSource, PythonFile
+from qtlbench.heads.hardware import Conditions, compare, outputs, sampled_probabilities
 from qtlbench.heads.models import seeded_head
 
 VECTORS = 2 * np.random.default_rng(0).normal(size=(40, 6)).astype(np.float32)
@@ -25,9 +27,11 @@ def circuit(inputs, angles):
 """
 
 
-def head_of(name, qubits=3):
-    custom = CustomCircuit(SOURCE, "mine.py", "circuit", (("angles", (2, 3)),)) if name == "mine" else None
-    return seeded_head(HeadSpec(name, qubits, 2, init_scale=1, custom=custom).canonical(), 6, 2, seed=0)
+def head_of(name, qubits=3, more="", noise=0.0):
+    origin, shapes = PythonFile(Path("/mine.py"), ()), (("angles", (2, 3)),)
+    custom = CircuitSource("mine.py", origin, shapes, text=SOURCE + more) if name == "mine" else None
+    spec = HeadSpec(name, qubits, 2, init_scale=1, custom=custom, noise=noise)
+    return seeded_head(spec.canonical(), 6, 2, seed=0)
 
 
 def exact(head, vectors):
@@ -39,7 +43,7 @@ def exact(head, vectors):
 
 
 def on_device(head, vectors, **conditions):
-    return device_outputs(head, vectors, Conditions(**conditions), lambda done: None)
+    return outputs(head, vectors, Conditions(**conditions))
 
 
 @pytest.mark.parametrize("name", QUANTUM)
@@ -71,17 +75,63 @@ def test_each_gate_shrinks_z_by_the_depolarising_factor():
     np.testing.assert_allclose(on_device(head, VECTORS, noise=0.05), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("device", ["lightning.qubit", "default.qubit", "default.mixed"])
+@pytest.mark.parametrize("device", [None, "lightning.qubit", "default.qubit", "default.mixed"])
 def test_shots_are_seeded_and_their_error_is_binomial(device):
     head = head_of("ry")
     spread = np.sqrt(np.mean(1 - exact(head, VECTORS) ** 2))
     for shots in (64, 4096):
-        *_, error = compare(head, VECTORS, LABELS, Conditions(device, shots), lambda done: None)
+        *_, error = compare(head, VECTORS, LABELS, Conditions(device, shots))
         assert error == pytest.approx(spread / shots**0.5, rel=0.25)
     first, again, other = (
         on_device(head, VECTORS[:4], device=device, shots=64, seed=seed) for seed in (1, 1, 2)
     )
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("name", ["ry", "amplitude", "strongly-entangling", "mine"])
+def test_noise_is_the_same_on_default_mixed_and_in_a_head_trained_under_it(name):
+    expected = on_device(head_of(name), VECTORS[:2], noise=0.03, device="default.mixed")
+    assert np.abs(expected - exact(head_of(name), VECTORS[:2])).max() > 0.01
+    np.testing.assert_allclose(on_device(head_of(name), VECTORS[:2], noise=0.03), expected, atol=1e-5)
+    np.testing.assert_allclose(exact(head_of(name, noise=0.03), VECTORS[:2]), expected, atol=1e-5)
+
+
+def test_a_wide_head_has_noise_but_no_shots():
+    head = head_of("encoding-only", 110)
+    expected = exact(head, VECTORS) * (1 - 4 * 0.05 / 3) ** 2
+    np.testing.assert_allclose(on_device(head, VECTORS, noise=0.05), expected, atol=1e-5)
+    assert sampled_probabilities(head, VECTORS, 100, seed=0) is None
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_many_shots_give_the_exact_outputs_of_any_read_outs(seed):
+    words = ["".join(word) for word in np.random.default_rng(seed).choice([*"IXYZ"], (8, 3))]
+    more = f"""
+    words = [qml.pauli.string_to_pauli_word(word) for word in {words}]
+    last = [qml.probs([2, 0])] * {seed % 2}
+    return [*map(qml.expval, words[2:]), qml.expval(0.5 * words[0] - words[1]), *last]
+    """
+    head = head_of("mine", more=more, noise=0.01 * (seed == 0))
+    np.testing.assert_allclose(on_device(head, VECTORS, shots=10**7), exact(head, VECTORS), atol=2e-3)
+    np.testing.assert_allclose(
+        sampled_probabilities(head, VECTORS, 10**7, seed), head.probabilities(VECTORS), atol=2e-3
+    )
+
+
+@pytest.mark.parametrize(("words", "sign"), [(("ZII", "IZI", "ZZI"), 1), (("XXI", "YYI", "ZZI"), -1)])
+def test_read_outs_that_commute_share_their_shots(words, sign):
+    more = f"    return [qml.expval(qml.pauli.string_to_pauli_word(word)) for word in {words}]"
+    shot = on_device(head_of("mine", more=more), VECTORS, shots=1)
+    assert (shot.prod(axis=1) == sign).all() and len(np.unique(shot, axis=0)) == 4
+
+
+def test_the_export_turns_other_read_outs_into_z():
+    head = head_of("mine", more="    return qml.expval(qml.X(0) @ qml.Y(2))", noise=0.1)
+    program = openqasm(head, VECTORS[0])
+    state = Statevector(qasm2.loads(program, strict=True).remove_final_measurements(inplace=False))
+    expected = on_device(head, VECTORS[:1], noise=0).item()
+    assert state.expectation_value(SparsePauliOp("ZIZ")).real == pytest.approx(expected, abs=1e-5)
+    assert "// expval(X(0) @ Y(2))" in program and abs(expected) > 0.01
 
 
 def test_many_shots_take_no_more_memory_for_more_examples():
@@ -95,10 +145,11 @@ def test_many_shots_take_no_more_memory_for_more_examples():
 @pytest.mark.parametrize(
     ("qubits", "conditions", "message"),
     [
-        (11, {"noise": 0.01}, "up to 10 qubits"),
+        (13, {"noise": 0.01, "device": "default.mixed"}, "up to 12 qubits"),
         (110, {"shots": 10}, "up to 30 qubits"),
         (3, {"noise": 2}, "from 0 to 1"),
-        (3, {"noise": 0.1, "device": "lightning.qubit"}, "needs the device default.mixed"),
+        (3, {"noise": 0.1, "device": "lightning.qubit"}, "cannot simulate noise"),
+        (3, {"shots": 10, "device": "default.tensor"}, "default.tensor cannot run this circuit"),
         (3, {"shots": 0}, "shots must be"),
         (3, {"device": "default.qbit"}, "Did you mean 'default.qubit'"),
     ],

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, log_loss
 
 from qtlbench.heads import HeadError
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.circuits.sized import SizedCircuit
+from qtlbench.heads.circuits.sized import CONE_WIRES, SizedCircuit
 from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.models import restore_head, seeded_head
@@ -149,9 +149,9 @@ def test_a_wrong_simulator_fails_the_run(monkeypatch):
 
 def test_wide_runs_are_checked_where_a_light_cone_fits(monkeypatch):
     settings, spec = thesis(epochs=1), spec_of("ry-rz", 40, depth=3)
-    monkeypatch.setattr("qtlbench.heads.crosscheck.CHECKED_WIRES", 10)
+    monkeypatch.setitem(CONE_WIRES, False, 10)
     assert 0 < train(spec, settings, DATA, [0])[0].lightning_error < 1e-5
-    monkeypatch.setattr("qtlbench.heads.crosscheck.CHECKED_WIRES", 4)
+    monkeypatch.setitem(CONE_WIRES, False, 4)
     assert train(spec, settings, DATA, [0])[0].lightning_error is None
 
 

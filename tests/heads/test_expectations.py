@@ -21,11 +21,7 @@ from oracles import (
 )
 
 from qtlbench.heads import HeadError, expectations
-from qtlbench.heads.circuits.ansatzes import Cnot, cnots_cancel, describe
-from qtlbench.heads.crosscheck import light_cone
-from qtlbench.heads.kernels import mps
-from qtlbench.heads.simulate import run_circuit
-from qtlbench.heads.simulators.resolve import resolve
+from qtlbench.heads.circuits.library import LIBRARY
 
 TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4}
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -97,11 +93,15 @@ def test_larger_circuits_equal_lightning(name, qubits, depth):
 @pytest.mark.parametrize(("depth", "outputs"), [(6, [0, 1, 2]), (6, [108, 109]), (3, [54, 55])])
 def test_wide_outputs_equal_their_light_cones(name, depth, outputs):
     arguments = random_arguments(name, 110, depth, batch=2)
-    cone, wires = light_cone(describe(name, 110, depth), outputs)
-    places = [wires.index(output) for output in outputs]
-    expected = value_and_gradients(
-        lambda *a: run_circuit(cone, "lightning.qubit", *a)[..., places], *arguments
-    )
+    first = max(outputs[0] - 2 * depth, 0) // 2 * 2  # each layer widens the cone by two wires a side
+    wires = list(range(first, min(outputs[-1] + 2 * depth, 110)))
+    columns = wires + [110 + wire for wire in wires] * (name == "ry-rz")
+
+    def cone(x, weights):
+        values = expectations(name, x[..., columns], weights[:, :, wires], "lightning.qubit")
+        return values[..., [output - first for output in outputs]]
+
+    expected = value_and_gradients(cone, *arguments)
     for dtype, tolerance in TOLERANCES.items():
         cast = [argument.to(dtype) for argument in arguments]
         assert_all_close(
@@ -113,9 +113,8 @@ def test_wide_outputs_equal_their_light_cones(name, depth, outputs):
 def test_zero_weights_give_products_of_sines(qubits):
     x = random_arguments("ry", qubits, 6)[0][0]
     sources = [{wire} for wire in range(qubits)]
-    for gate in describe("ry", qubits, 6).gates:
-        if isinstance(gate, Cnot):
-            sources[gate.target] ^= sources[gate.control]
+    for control in 6 * [*range(0, qubits - 1, 2), *range(1, qubits - 1, 2)]:
+        sources[control + 1] ^= sources[control]
     expected = torch.stack([(-x[:, list(wires)].sin()).prod(dim=1) for wires in sources], dim=1)
     torch.testing.assert_close(expectations("ry", x, torch.zeros(6, qubits, dtype=x.dtype)), expected)
 
@@ -143,13 +142,6 @@ def test_amplitudes_are_padded_and_a_zero_vector_is_the_first_basis_state(simula
     assert of_inputs[0, 0].any() and not of_inputs[0, 1].any()
     x[0, 1, 0] = 1
     torch.testing.assert_close(values, pennylane_expectations("amplitude", x, weights))
-
-
-def test_mps_recomputes_what_it_cannot_keep(monkeypatch):
-    arguments = random_arguments("ry", 6, 3, models=3, batch=13)
-    expected = ours("ry", "mps", *arguments)
-    monkeypatch.setattr(mps, "_KEPT_BYTES", 0)
-    assert_all_close(ours("ry", "mps", *arguments), expected, 0)
 
 
 @pytest.mark.parametrize("simulator", ["statevector", "mps"])
@@ -181,10 +173,16 @@ def test_tensors_of_any_layout_and_type():
         ("ry", (2, 1, 4), (3, 6, 4), "auto", "models, depth, qubits"),
         ("ry-rz", (1, 8), (6, 4), "auto", "depth, qubits, 2"),
         ("amplitude", (1, 17), (6, 4), "auto", "1 to 16 inputs"),
-        ("amplitude", (1, 4), (6, 4), "mps", "needs angle encoding"),
+        ("amplitude", (1, 4), (6, 4), "mps", "mps .*amplitudes"),
         ("amplitude", (1, 4), (6, 40), "auto", r"would need [\d,.]+ GB"),
         ("amplitude", (1, 4), (6, 1000), "auto", r"would need \S+ GB"),
-        ("ry", (1, 110), (22, 110), "auto", r"would need \S+ GB.*depth 10"),
+        ("ry", (1, 110), (22, 110), "auto", r"would need \S+ GB.*mps"),
+        ("iqp", (1, 1000), (7, 1000, 2), "auto", r"would need \S+ GB"),
+        ("ry", (1, 1000), (1000, 1000), "auto", r"would need \S+ GB"),
+        ("qcnn", (1, 4), (6, 4), "auto", "Use build_head"),
+        (print, (1, 4), (6, 4), "auto", "use QuantumLayer"),
+        ("ry", (1, 4), (6, 4), ["mps"], "simulator a name"),
+        ("ry", (1, 4), (), "auto", "models, depth, qubits"),
         ("ry", (1, 1001), (6, 1001), "auto", "1 to 1000 qubits"),
         ("ry", (4096, 30), (12, 30), "auto", "this machine has"),
     ],
@@ -195,13 +193,13 @@ def test_what_cannot_run_is_refused_by_name(name, inputs, weights, simulator, me
 
 
 def test_auto_follows_width_and_depth():
-    chosen = [resolve("ry", qubits, depth, "auto") for qubits, depth in [(4, 6), (18, 6), (18, 12), (110, 6)]]
+    chosen = [LIBRARY["ry"].at(*size).simulator() for size in [(4, 6), (18, 6), (18, 12), (110, 6)]]
     assert chosen == ["statevector", "mps", "statevector", "mps"]
 
 
 def test_cnots_cancel_at_multiples_of_the_next_power_of_two():
     for qubits, period in [(2, 2), (4, 4), (5, 8), (8, 8)]:
-        assert [d for d in range(1, 17) if cnots_cancel(describe("ry", qubits, d))] == [
+        assert [d for d in range(1, 17) if LIBRARY["ry"].at(qubits, d).cnots_cancel] == [
             *range(period, 17, period)
         ]
 
@@ -211,8 +209,8 @@ import torch
 from functools import partial
 from oracles import *
 from qtlbench.heads import expectations
-from qtlbench.heads.kernels import mps
-from qtlbench.heads.kernels import statevector
+from qtlbench.heads.simulators.dense import kernel as statevector
+from qtlbench.heads.simulators.mps import kernel as mps
 for name, simulator in [(name, "statevector") for name in CIRCUITS] + [("ry", "mps"), ("ry-rz", "mps")]:
     for qubits in (1, 4, 8):
         arguments = random_arguments(name, qubits, 3, models=2, batch=5)
