@@ -7,7 +7,7 @@ import pytest
 from manual import DOCS, blocks, page, shell
 
 from qtlbench.heads.catalogue import HEADS
-from qtlbench.heads.simulators.resolve import resolve
+from qtlbench.heads.circuits.library import LIBRARY
 
 PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
 
@@ -21,7 +21,7 @@ def test_links_lead_somewhere(path):
 def test_every_head_and_the_rule_of_auto_are_described():
     text = " ".join(page("heads.md").split())
     assert [name for name in HEADS if f"`{name}`" not in text] == []
-    ry, ry_rz = (min(n for n in range(1, 30) if resolve(c, n, 6, "auto") == "mps") for c in ("ry", "ry-rz"))
+    ry, ry_rz = (min(n for n in range(1, 30) if LIBRARY[c].at(n, 6).simulator() == "mps") for c in ("ry", "ry-rz"))
     assert f"at {ry} qubits for `ry`, and at {ry_rz} for `ry-rz`" in text
 
 

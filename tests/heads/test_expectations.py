@@ -94,7 +94,7 @@ def test_larger_circuits_equal_lightning(name, qubits, depth):
 def test_wide_outputs_equal_their_light_cones(name, depth, outputs):
     arguments = random_arguments(name, 110, depth, batch=2)
     first = max(outputs[0] - 2 * depth, 0) // 2 * 2  # each layer widens the cone by two wires a side
-    wires = list(range(first, min(outputs[-1] + 2 * depth, 110)))
+    wires = list(range(first, min(outputs[-1] + 2 * depth + 1, 110)))
     columns = wires + [110 + wire for wire in wires] * (name == "ry-rz")
 
     def cone(x, weights):
@@ -173,7 +173,7 @@ def test_tensors_of_any_layout_and_type():
         ("ry", (2, 1, 4), (3, 6, 4), "auto", "models, depth, qubits"),
         ("ry-rz", (1, 8), (6, 4), "auto", "depth, qubits, 2"),
         ("amplitude", (1, 17), (6, 4), "auto", "1 to 16 inputs"),
-        ("amplitude", (1, 4), (6, 4), "mps", "mps .*amplitudes"),
+        ("amplitude", (1, 4), (6, 4), "mps", "needs angle encoding"),
         ("amplitude", (1, 4), (6, 40), "auto", r"would need [\d,.]+ GB"),
         ("amplitude", (1, 4), (6, 1000), "auto", r"would need \S+ GB"),
         ("ry", (1, 110), (22, 110), "auto", r"would need \S+ GB.*mps"),

@@ -69,7 +69,7 @@ def program_of(circuit: SizedCircuit) -> Program:
         found = from_qasm(source.text)
     except HeadError as error:
         raise HeadError(f"{source.name}: {error}") from error
-    return Program(found.function, found.inputs, dict(found.weight_shapes), range(found.qubits))
+    return Program(found, found.inputs, found.weight_shapes, range(found.qubits))
 
 
 @lru_cache(maxsize=16)

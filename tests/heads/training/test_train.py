@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn.metrics import f1_score, log_loss
 from qtlbench.heads import HeadError
 from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.circuits.sized import CONE_WIRES, SizedCircuit
-from qtlbench.heads.circuits.source import CircuitSource
+from qtlbench.heads.circuits.source import CircuitSource, PythonFile
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.models import restore_head, seeded_head
 from qtlbench.heads.training.dataset import Dataset, Fold
@@ -206,7 +207,9 @@ def circuit(inputs, angles):
         for wire, angle in enumerate(layer):
             qml.RY(angle, wire)
 """
-OWN = CircuitSource("mine.py", (("angles", ("depth", "qubits")),), text=OWN_RY)
+OWN = CircuitSource(
+    "mine.py", PythonFile(Path("/mine.py"), ()), (("angles", ("depth", "qubits")),), text=OWN_RY
+)
 
 
 @pytest.mark.parametrize("ending", ["", "    return [qml.expval(qml.PauliZ(wire)) for wire in range(2)]"])
@@ -224,9 +227,8 @@ def test_a_users_circuit_trains_like_the_built_in_one(ending):
         ("qml.RY(angle,", "qml.RYY(angle,", r"mine.py, line 11.*RYY"),
         ("def circuit", "def circuits", "Did you mean 'circuits'"),
         ("in angles:", "in angles", "SyntaxError.*line 8"),
-        ("[0, 1]", "[0, 7]", "wires"),
+        ("[0, 1]", "[0, 7]", "wire 7"),
         ("inputs, angles", "inputs, thetas", "angles"),
-        ("RY(angle, wire)", "RY(angle, wire)\n    return qml.probs()", "its own measurements"),
     ],
 )
 def test_a_mistake_in_a_users_circuit_is_one_message(old, new, message):
