@@ -18,7 +18,6 @@ from qtlbench.heads.simulators.choice import OURS, choose, require_memory
 from qtlbench.heads.training.metrics import scores
 
 MAX_SHOTS = 10**7
-MAX_SAMPLED_WIRES = 20  # shots are drawn from the probabilities of all the outcomes
 
 
 class Scores(NamedTuple):
@@ -53,7 +52,7 @@ class Conditions:
         if not self.shots or circuit.description is None:
             return circuit.simulator()
         pennylane = devices.MIXED if circuit.is_noisy else devices.LIGHTNING
-        return _sampler(circuit.description) or circuit.simulator(pennylane)
+        return shots.sampler(circuit.description) or circuit.simulator(pennylane)
 
     def describe(self, head: Head) -> str:
         count, noise = f"{self.shots:,} shots" if self.shots else "no shots", self.circuit(head).noise
@@ -74,11 +73,8 @@ def _shown(found: dict) -> Scores:
     return Scores(*(found[f"test_{name}"] for name in Scores._fields))
 
 
-def sampled_probabilities(head: Head, vectors: np.ndarray, count: int, seed: int) -> np.ndarray | None:
-    """The class probabilities from `count` shots an example, or None where the circuit is too wide."""
-    assert head.circuit
-    if head.circuit.description and not _sampler(head.circuit.description):
-        return None
+def sampled_probabilities(head: Head, vectors: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The class probabilities from `count` shots an example."""
     return _classified(head, outputs(head, vectors, Conditions(shots=count, seed=seed)))
 
 
@@ -106,18 +102,6 @@ def outputs(
             found.append(circuit.run(simulator, inputs[None], stacked)[0].numpy())
         advance(len(chunk))
     return np.concatenate(found)
-
-
-def _sampler(circuit: Circuit) -> str | None:
-    """The simulator that gives the probabilities from which shots are drawn, if there is one."""
-    settings = shots.settings(circuit)
-    if max(len(setting.wires) for setting in settings) > MAX_SAMPLED_WIRES:
-        return None
-    try:
-        chosen = [choose(setting.circuit) for setting in settings]
-    except HeadError:
-        return None
-    return chosen[0]
 
 
 def _sampled(

@@ -11,8 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qtlbench.errors import HeadError
 from qtlbench.heads.circuits.description import Circuit, Formula, Probabilities, Rotation
+from qtlbench.heads.simulators.choice import choose
 
+MAX_WIRES = 20  # shots are drawn from the probabilities of all the outcomes
 _VALUES = 2**22  # probabilities that are held at once
 
 
@@ -66,7 +69,8 @@ def settings(circuit: Circuit) -> list[Setting]:
         if group is None:
             groups.append(group := [])
         group.append(string)
-    return [_setting(circuit, group, [] if number else histograms) for number, group in enumerate(groups)]
+    pairs = ((group, [] if number else histograms) for number, group in enumerate(groups))
+    return [_setting(circuit, *pair) for pair in pairs if any(pair)]
 
 
 def _setting(
@@ -99,6 +103,17 @@ def _setting(
 
 def _wires(bits: int) -> tuple[int, ...]:
     return tuple(wire for wire in range(bits.bit_length()) if bits >> wire & 1)
+
+
+def sampler(circuit: Circuit) -> str | None:
+    """The simulator that gives the probabilities from which shots are drawn, if there is one."""
+    if max(len(setting.wires) for setting in settings(circuit)) > MAX_WIRES:
+        return None
+    try:
+        chosen = [choose(setting.circuit) for setting in settings(circuit)]
+    except HeadError:
+        return None
+    return chosen[0]
 
 
 def estimate(

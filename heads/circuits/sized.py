@@ -161,6 +161,14 @@ class SizedCircuit:
             parities[gate.wires[1]] ^= parities[gate.wires[0]]
         return parities == untouched
 
+    @property
+    def can_sample(self) -> bool:
+        """Whether it is narrow enough for its read-outs to be sampled jointly. PennyLane samples one that has
+        no description."""
+        from qtlbench.heads.circuits.shots import sampler
+
+        return self.description is None or sampler(self.description) is not None
+
     def simulator(self, asked: str = "auto") -> str:
         """The one that will run it. Raises HeadError with the reason where none can."""
         devices.check_name(asked)

@@ -71,9 +71,6 @@ class CircuitSource:
 
         return captured(name, layer)
 
-    source = property(lambda self: self.text)  # TRANSITION
-    filename = property(lambda self: self.name)  # TRANSITION
-
     @property
     def is_builtin(self) -> bool:
         return isinstance(self.origin, Builtin)

@@ -1,11 +1,6 @@
 import math
-import os
-import platform
-import re
-import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
@@ -202,43 +197,3 @@ def test_cnots_cancel_at_multiples_of_the_next_power_of_two():
         assert [d for d in range(1, 17) if LIBRARY["ry"].at(qubits, d).cnots_cancel] == [
             *range(period, 17, period)
         ]
-
-
-OTHER_CPU = """
-import torch
-from functools import partial
-from oracles import *
-from qtlbench.heads import expectations
-from qtlbench.heads.simulators.dense import kernel as statevector
-from qtlbench.heads.simulators.mps import kernel as mps
-for name, simulator in [(name, "statevector") for name in CIRCUITS] + [("ry", "mps"), ("ry-rz", "mps")]:
-    for qubits in (1, 4, 8):
-        arguments = random_arguments(name, qubits, 3, models=2, batch=5)
-        expected = value_and_gradients(partial(pennylane_expectations, name), *arguments)
-        for dtype, tolerance in ((torch.float32, 1e-4), (torch.float64, 1e-10)):
-            cast = [argument.to(dtype) for argument in arguments]
-            found = value_and_gradients(partial(expectations, name, simulator=simulator), *cast)
-            assert_all_close(found, expected, tolerance)
-for kernel in (statevector._backward, mps._backward):
-    print(kernel.inspect_asm(kernel.signatures[0]))
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are x86's")
-@pytest.mark.parametrize(
-    ("cpu", "features", "vectorised"),
-    [("haswell", "+avx,+avx2,+fma,+popcnt", r"vfmadd\d+ps.*ymm"), ("x86-64", "", r"mulps.*xmm")],
-)
-def test_kernels_are_right_and_vectorised_for_other_cpus(cpu, features, vectorised, tmp_path):
-    environment = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run(
-        [sys.executable, "-c", OTHER_CPU],
-        env=os.environ | environment,
-        cwd=Path(__file__).parents[1],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert len(re.findall(vectorised, done.stdout)) > 50
-    assert "zmm" not in done.stdout

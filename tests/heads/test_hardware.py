@@ -100,7 +100,7 @@ def test_a_wide_head_has_noise_but_no_shots():
     head = head_of("encoding-only", 110)
     expected = exact(head, VECTORS) * (1 - 4 * 0.05 / 3) ** 2
     np.testing.assert_allclose(on_device(head, VECTORS, noise=0.05), expected, atol=1e-5)
-    assert sampled_probabilities(head, VECTORS, 100, seed=0) is None
+    assert head_of("ry", 8).circuit.can_sample and not head.circuit.can_sample
 
 
 @pytest.mark.parametrize("seed", range(6))
