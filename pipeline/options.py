@@ -56,7 +56,11 @@ class StudyOptions:
 class ClusterOptions:
     cluster: Annotated[
         str,
-        _option("local, eddie, slurm, a cluster file, or a running Ray's HOST:PORT.", "NAME", panel="Where"),
+        _option(
+            "local, none (without Ray), eddie, slurm, a cluster file, or a running Ray's HOST:PORT.",
+            "NAME",
+            panel="Where",
+        ),
     ] = "local"
     workers: Annotated[int | None, _option("The number of cores to use.", "N", panel="Where", min=1)] = None
     dry_run: Annotated[

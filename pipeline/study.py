@@ -82,9 +82,11 @@ def load_studies(names: Sequence[str], options: StudyOptions) -> list[Study]:
     return studies
 
 
-def load_study(typed: str, options: StudyOptions) -> Study:
+def load_study(
+    typed: str, options: StudyOptions, circuits: Mapping[str, CircuitSource] | None = None
+) -> Study:
     path = _locate(typed)
-    study = make_study(read_toml(path), path.stem, options, path.parent, typed=typed)
+    study = make_study(read_toml(path), path.stem, options, path.parent, circuits, typed=typed)
     return replace(study, origin=typed if typed in presets() else str(path.resolve()))
 
 

@@ -20,7 +20,7 @@ from qtlbench.wording import spans
 if TYPE_CHECKING:
     from qtlbench.heads.training.dataset import Dataset
 
-START_SECONDS = 20  # of Ray and its workers on one machine, once the kernels are compiled
+START_SECONDS = 10  # of Ray and its workers on one machine, once the kernels are compiled
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from qtlbench.heads.catalogue import BASELINES, DERIVED, HEADS, split_name
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.pipeline.study import Study, presets
 from qtlbench.sweeps import machine
-from qtlbench.sweeps.clusters.profile import LOCAL, profiles
+from qtlbench.sweeps.clusters.profile import LOCAL, NO_CLUSTER, profiles
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.machine import GIB
 from qtlbench.sweeps.plan import START_SECONDS, Trial, finish_time, plan_trials
@@ -42,7 +42,15 @@ def print_choices() -> None:
     _print_table(["control", ""], [(f"HEAD-{name}", summary) for name, summary in DERIVED.items()])
     _print_table(["baseline", ""], BASELINES.items())
     others = [("FILE.toml", "A cluster file of your own"), ("HOST:PORT", "A running Ray cluster")]
-    _print_table(["cluster", ""], [(LOCAL, "This machine"), *_summaries(profiles()), *others])
+    _print_table(
+        ["cluster", ""],
+        [
+            (LOCAL, "This machine"),
+            (NO_CLUSTER, "This machine, without Ray"),
+            *_summaries(profiles()),
+            *others,
+        ],
+    )
 
 
 def print_plan(study: Study, workers: int | None) -> None:
