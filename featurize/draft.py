@@ -142,7 +142,7 @@ def _on_columns(table: Table, guess: Guess, corpus: Corpus | None) -> list[str]:
 
 
 def _on_splits(corpus: Corpus, data: DataSettings, keys: dict[str, Any], hints: list[str]) -> list[str]:
-    """What the splits will be. Small data gets folds: in `keys`, or in `hints` if it has splits of its own."""
+    """What the splits will be. Small data gets folds: in `keys`, or in `hints` if it is split already."""
     partition = split_corpus(corpus, data)
     totals = Counter(partition.classes[row.label] for rows in partition.rows.values() for row in rows)
     given = {example.split for example in corpus.examples if example.label}

@@ -13,12 +13,11 @@ from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.featurize.examples import Content, clean_text, dropped
 from qtlbench.featurize.extract import encode
-from qtlbench.featurize.files import visible_files
+from qtlbench.featurize.files import is_utf8, read_text, visible_files
 from qtlbench.featurize.labels import label_key
 from qtlbench.featurize.readers.arrays import image_arrays, image_contents
 from qtlbench.featurize.readers.builtin import TEXT_SETS
 from qtlbench.featurize.readers.columns import contents
-from qtlbench.featurize.readers.delimited import is_utf8, read_text
 from qtlbench.featurize.readers.folders import is_image, printable_name
 from qtlbench.featurize.readers.formats import READERS, load_arrays, open_table, plain_array
 from qtlbench.featurize.readers.measurements import holds_vectors, read_measurements, read_vectors

@@ -1,56 +1,26 @@
-"""CSV, TSV and their kin: from bytes to rows of cells."""
+"""CSV, TSV and their kin: from lines to rows of cells."""
 
 import csv
-import io
 import re
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from qtlbench.errors import FeatureError, some
+from qtlbench.errors import FeatureError
+from qtlbench.featurize.files import read_text
 from qtlbench.featurize.labels import label_key
 from qtlbench.featurize.readers.sheets import MOST_TITLE_ROWS, to_table
 from qtlbench.featurize.readers.table import Format, Roles, Table, positions
 
-_SEPARATORS = "\t,;|"
-_BATCH_ROWS = 2000  # so many at a time are Python objects
-_LABELLED_LINE = re.compile(r"(-?\d{1,3}) +([^\t]*[^\W\d_]{2}[^\t]*)")  # lambeq's "1 some words"
-
 csv.field_size_limit(2**31 - 1)
-
-
-def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
-    """A file's text, with \\n for line ends, and a note if its encoding was a guess."""
-    import chardet
-
-    raw = path.read_bytes()
-    found = encoding or (not raw.isascii() and is_utf8(raw) and "utf-8")
-    era = chardet.EncodingEra.MODERN_WEB
-    found = found or chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"] or "utf-8"
-    try:
-        text = io.TextIOWrapper(io.BytesIO(raw), found).read()
-    except (UnicodeError, LookupError) as error:
-        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise FeatureError(
-            f"{path.name} line {line} is not text in {found}. Correct it, or set data.encoding."
-        ) from error
-    sure = encoding or found.lower().startswith(("utf", "ascii"))
-    notes = [] if sure else [f"{path.name} was read as {found}; data.encoding names another encoding."]
-    return text.removeprefix("\ufeff").replace("\0", ""), notes
-
-
-def is_utf8(raw: bytes) -> bool:
-    """Other encodings seldom make valid UTF-8 accents. Where those abound, any other byte is damage."""
-    valid = raw.decode(errors="ignore")
-    return 2 * (len(valid) - len(valid.encode("ascii", "ignore"))) > len(raw) - len(valid.encode())
 
 
 def read_delimited(path: Path, roles: Roles, form: Format) -> Table:
     text, notes = read_text(path, form.encoding)
-    lines = pl.Series([text]).str.split("\n")[0]
+    lines = pl.Series("cells", [text]).str.split("\n").explode()
     del text
-    separator = form.separator or _separator(_sample(lines), roles.names(), path.suffix.lower())
+    separator = form.separator or _separator(lines, roles.names()) or ("\t" if path.suffix == ".tsv" else ",")
     rows = split_rows(path.name, lines, separator, form.quote)
     table = to_table(path.name, rows, roles, form.header, separator)
     table.notes += notes
@@ -59,107 +29,86 @@ def read_delimited(path: Path, roles: Roles, form: Format) -> Table:
     return table
 
 
-def _sample(lines: pl.Series) -> list[str]:
-    return lines.filter(lines.str.contains(r"\S")).head(MOST_TITLE_ROWS).to_list()
-
-
-def _separator(sample: list[str], names: list[str], suffix: str) -> str:
+def _separator(lines: pl.Series, names: list[str]) -> str | None:
+    """The one that sets a study's column apart in the header, or else the one that fits the rows."""
     import clevercsv
 
-    def parts_names(separator: str, line: str) -> bool:
-        cells = [cell.strip().strip("\"'") for cell in line.split(separator)]
-        return len(cells) > 1 and any(positions(cells, name) for name in names[:10])
-
-    labelled = [match[1] for line in sample if (match := _LABELLED_LINE.fullmatch(line))]
-    if suffix not in (".csv", ".tsv") and len(sample) == len(labelled) > len(set(labelled)):
-        return " "
-    header = next(filter(None, ([s for s in _SEPARATORS if parts_names(s, line)] for line in sample)), None)
-    text = "\n".join(sample)[:20_000]
-    dialect = clevercsv.Detector().detect(text, delimiters=header or list(_SEPARATORS))
-    spaced = " " if re.fullmatch(r"(\S*\d\S*\s+){3,}\S+", " ".join(sample[-1:]).strip()[:200].strip()) else ""
-    usual = header[0] if header else spaced or ("\t" if suffix == ".tsv" else ",")
-    return (dialect and dialect.delimiter) or usual
+    sample = list(filter(str.strip, lines.head(MOST_TITLE_ROWS)))
+    for line, separator in ((line, s) for line in sample for s in "\t,;|" if s in line):
+        if any(
+            positions([cell.strip("\"' ") for cell in line.split(separator)], name) for name in names[:10]
+        ):
+            return separator
+    dialect = clevercsv.Detector().detect("\n".join(sample)[:20_000], delimiters=list("\t,;|"))
+    return dialect and dialect.delimiter
 
 
 def split_rows(name: str, lines: pl.Series, separator: str, quote: str | None) -> pl.DataFrame:
-    """Each row's first line and its cells, in the first reading that fits the whole file."""
-    mark, sample = '"' if quote is None else quote, _sample(lines)
-    if separator == " " and all(map(_LABELLED_LINE.fullmatch, sample)):
-        cells = lines.str.strip_chars().str.splitn(" ", 2).struct.unnest().select(pl.concat_list(pl.all()))
-        return cells.to_series().alias("cells").to_frame().with_row_index("number", 1)
-    if separator == " ":
-        lines = lines.str.strip_chars().str.replace_all(" +", " ")
-    # Where every separator has a space after it, the space is layout, and a quote may follow it.
-    padded = 2 * sum(line.count(separator) == line.count(f"{separator} ") > 0 for line in sample) > len(
-        sample
-    )
-    standard = {"delimiter": separator, "quotechar": mark, "skipinitialspace": padded}
-    rows, broken = _parsed(lines, **standard)
-    if not broken and _even(rows):
-        return rows
-    others = [{"escapechar": "\\"}] if lines.str.contains(f"\\{mark}", literal=True).any() else []
-    if quote is None:
-        enclosing = sum(f'{separator}"' in separator + line.replace(" ", "") for line in sample)
-        others += [{"quotechar": ""}] * (2 * enclosing <= len(sample)) + [{"quotechar": "'"}]
-    for changes in others:
-        other, still = _parsed(lines, **standard | changes)
-        if not still and _even(other):
-            return other
-    if broken:
+    """Each row's first line and cells, in the standard reading unless only another fits the whole file."""
+    mark = '"' if quote is None else quote
+    standard = _parsed(lines, separator, mark, None)
+    others: list[tuple[str, str | None]] = [(mark, "\\")] * lines.str.contains(
+        f"\\{mark}", literal=True
+    ).any()
+    if quote is None:  # where most rows have quotes, they do mean something
+        stray = 2 * lines.str.contains(f'(^|{re.escape(separator)}) *"').sum() < len(lines)
+        others += [("", None)] * stray + [("'", None)]
+    for reading in [None, *others]:
+        rows = _parsed(lines, separator, *reading) if reading else standard
+        if not isinstance(rows, int) and _even(rows):
+            return rows
+    if isinstance(standard, int):
         raise FeatureError(
-            f"{name} line {broken}: a cell opens with {mark} and is not closed properly. Put the cell in "
+            f"{name} line {standard}: a cell opens with {mark} and is not closed properly. Put the cell in "
             'quotes and double those inside it, or set data.quote = "" if quotes mean nothing in this file.'
         )
-    return rows
+    return standard
 
 
-def _parsed(lines: pl.Series, **dialect: Any) -> tuple[pl.DataFrame, int | None]:
-    """The rows, and the line of the first that breaks the rules of quoting."""
-    if not dialect["quotechar"] or not lines.str.contains(dialect["quotechar"], literal=True).any():
-        return lines.str.split(dialect["delimiter"]).alias("cells").to_frame().with_row_index(
-            "number", 1
-        ), None
-    reader = csv.reader((f"{line}\n" for line in lines), strict=True, **dialect)
-    starts, batch, batches = [1], [], []
+def _parsed(lines: pl.Series, separator: str, quote: str, escape: str | None) -> pl.DataFrame | int:
+    """The rows, or the line of the first that breaks the rules of quoting."""
+    if not quote or not lines.str.contains(quote, literal=True).any():
+        return lines.str.split(separator).to_frame("cells").with_row_index("number", 1)
+    # Where every separator has a space after it, the space is layout, and a quote may follow it.
+    padded = 2 * lines.str.contains("^([^{0}]*{0} )+[^{0}]*$".format(re.escape(separator))).sum() > len(lines)
+    dialect = {"delimiter": separator, "quotechar": quote, "escapechar": escape, "skipinitialspace": padded}
+    reader = csv.reader((f"{line}\n" for line in lines), strict=True, **dialect)  # type: ignore[arg-type]
+    starts, batches = [1], []
     try:
-        for cells in reader:
-            starts.append(reader.line_num + 1)
-            batch.append(cells)
-            if len(batch) == _BATCH_ROWS:
-                batches.append(pl.Series(batch, dtype=pl.List(pl.String)))
-                batch = []
+        while starts[-1] <= len(lines):  # in batches, so that few cells at a time are Python objects
+            batch = []
+            for cells in islice(reader, 2000):
+                batch.append(cells)
+                starts.append(reader.line_num + 1)
+            batches.append(pl.Series(batch, dtype=pl.List(pl.String)))
     except csv.Error:
-        return pl.DataFrame(), starts[-1]
-    batches.append(pl.Series(batch, dtype=pl.List(pl.String)))
-    return pl.DataFrame({"number": starts[:-1], "cells": pl.concat(batches)}), None
+        return starts[-1]
+    return pl.DataFrame({"number": starts[:-1], "cells": pl.concat(batches)})
 
 
 def _even(rows: pl.DataFrame) -> bool:
     """Whether all rows below any title have as many cells as each other."""
-    lengths = rows["cells"].list.len()
-    lengths = lengths.filter((lengths > 1) | (rows["cells"].list.first().str.strip_chars() != ""))
+    cells = rows["cells"]
+    lengths = cells.list.len().filter((cells.list.len() > 1) | cells.list.first().str.contains(r"\S"))
     return lengths.is_empty() or lengths[lengths.index_of(lengths.mode().min()) :].n_unique() == 1
 
 
 def _check_spans(table: Table, label: int, rows: pl.DataFrame, lines: pl.Series, separator: str) -> None:
     """Two stray quotes can pass for one cell of several lines. Then each of those lines has a label."""
-    labels = {label_key(cell) for cell in table.columns[label].unique()} - {""}
-    labels |= {f'"{key}"' for key in labels}
-
-    def is_row(line: str) -> bool:
-        cells = line.split(separator)
-        ends = label, label - len(table.columns)  # the text may hold separators on either side of it
-        return len(cells) >= len(table.columns) and any(label_key(cells[i]) in labels for i in ends)
-
+    labels = {
+        form.format(label_key(cell))
+        for cell in table.columns[label].unique()
+        if cell
+        for form in ("{}", '"{}"')
+    }
+    width = len(table.columns)
     bounds = rows.select(first="number", last=pl.col("number").shift(-1, fill_value=len(lines) + 1) - 1)
-    spans = []
     for first, last in bounds.filter(pl.col("last") > pl.col("first")).iter_rows():
-        joined = list(filter(str.strip, lines[first - 1 : last]))
-        if len(joined) > 1 and all(map(is_row, joined)):
+        joined = [line.split(separator) for line in lines[first - 1 : last] if line.strip()]
+        if all(
+            len(c) >= width and labels & {label_key(c[label]), label_key(c[label - width])} for c in joined
+        ):
             raise FeatureError(
                 f"{table.name} lines {first} to {last} look like separate rows, but quotes join them. "
                 """Set data.quote = "" if quotes mean nothing in this file, or to '"' if it is one row."""
             )
-        spans.append(f"{first} to {last}")
-    if spans:
-        table.notes.append(f"{table.name} has rows of several lines, held by quotes: lines {some(spans, 3)}.")

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.examples import Corpus, Example, clean_text, dropped, split_in, split_named, splits_of
-from qtlbench.featurize.files import visible_files
+from qtlbench.featurize.files import read_text, visible_files
 from qtlbench.featurize.labels import label_key
-from qtlbench.featurize.readers.delimited import read_text
 from qtlbench.featurize.readers.formats import VOLUMES, is_volume
 
 # HEIC is listed although Pillow needs a plug-in for it: a phone's photos must not be passed over.

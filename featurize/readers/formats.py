@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from qtlbench.errors import FeatureError, first_line, some
-from qtlbench.featurize.readers.delimited import read_delimited, read_text, split_rows
+from qtlbench.featurize.files import read_text
+from qtlbench.featurize.readers.delimited import read_delimited, split_rows
 from qtlbench.featurize.readers.sheets import MOST_TITLE_ROWS, to_table
 from qtlbench.featurize.readers.table import Format, Roles, Table, as_column, positions
 
@@ -33,7 +34,19 @@ def open_table(path: Path, roles: Roles, form: Format) -> Table:
             f"{path}: {path.suffix} files are not read. Unpack it, or save it as CSV, TSV, JSON Lines, "
             "Parquet, xlsx, ARFF or npz."
         )
-    return READERS.get(path.suffix.lower(), read_delimited)(path, roles, form)
+    return READERS.get(path.suffix.lower(), _plain_text)(path, roles, form)
+
+
+def _plain_text(path: Path, roles: Roles, form: Format) -> Table:
+    """lambeq's lines of the form "1 some words", or else a delimited table."""
+    text, notes = read_text(path, form.encoding)
+    lines = pl.DataFrame({"line": text.split("\n")}).with_row_index("number", 1)
+    lines = lines.filter(pl.col("line").str.contains(r"\S"))
+    labels = lines["line"].str.extract(r"^\s*(-?\d{1,3})[\s--\t]+[^\t]*\p{L}{2}[^\t]*$").drop_nulls()
+    if form.separator or len(labels) < 0.8 * len(lines) or labels.is_unique().all():
+        return read_delimited(path, roles, form)
+    cells = lines["line"].str.extract_groups(r"(\S+)\s*(.*)").struct.unnest()
+    return Table(path.name, ["", ""], cells.get_columns(), lines["number"].to_list(), "line", notes)
 
 
 def _parquet(path: Path, roles: Roles, form: Format) -> Table:
@@ -115,7 +128,8 @@ def _json_value(name: str, text: str, line: int) -> Any:
     except (ValueError, RecursionError) as error:
         raise FeatureError(
             f"{name} line {line + getattr(error, 'lineno', 1) - 1} is not valid JSON: "
-            f"{getattr(error, 'msg', first_line(error))}. Write a list of objects, or one object a line."
+            f"{getattr(error, 'msg', first_line(error))} (column {getattr(error, 'colno', 1)}). "
+            "It must be a list of objects, or one object a line, with no comments or stray commas."
         ) from error
 
 
@@ -164,7 +178,7 @@ def _workbook(path: Path, roles: Roles, form: Format) -> Table:
         raise FeatureError(
             f"{path.name} has several sheets. Set data.sheet to one of {some(map(repr, fitting))}."
         )
-    return to_table(path.name, sheets[fitting[0]], roles, form.header, None)
+    return to_table(path.name, sheets[fitting[0]], roles, form.header, "")
 
 
 def _has_columns(rows: pl.DataFrame, names: list[str]) -> bool:
@@ -175,7 +189,8 @@ def _has_columns(rows: pl.DataFrame, names: list[str]) -> bool:
 
 
 READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], read_delimited),
+    **dict.fromkeys([".csv", ".tsv", ".tab"], read_delimited),
+    ".txt": _plain_text,
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook),
     **dict.fromkeys([".parquet", ".pq"], _parquet),

@@ -112,9 +112,10 @@ def test_positions_with_or_without_a_header(read, header):
     check(read(FRAME.write_csv(include_header=header), label=4))
 
 
-def test_columns_parted_by_spaces(read):
-    corpus = read("".join(f"  A{n % 3}  {n}.5 {n % 7}   {n % 2}\n" for n in range(20)), "a.data", label=3)
-    assert matrix(corpus).tolist() == [[n % 3, n + 0.5, n % 7] for n in range(20)]
+@pytest.mark.parametrize("header", ["400,402,404,Class", "0,1,2,3", ",a,b,c"])
+def test_headings_that_look_like_data(read, header):
+    corpus = read(header + "".join(f"\n{n}.5,{n % 7},{n % 3},{n % 2}" for n in range(20)), label=3)
+    assert matrix(corpus).tolist() == [[n + 0.5, n % 7, n % 3] for n in range(20)]
 
 
 def test_files_of_splits_share_their_categories_whatever_the_order_of_columns(read, tmp_path):
