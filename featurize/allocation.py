@@ -47,7 +47,9 @@ def fold(rows: Sequence[Row], folds: int, validation: float, seed: int) -> np.nd
     roles = np.where(parts == np.arange(folds)[:, None], TEST, TRAIN).astype(np.int8)
     for number in range(folds):
         rest = np.flatnonzero((parts != number) & (parts >= 0))
-        roles[number, rest] = carve([rows[i] for i in rest], {VALIDATION: validation}, seed * folds + number)
+        roles[number, rest] = carve(
+            [rows[i] for i in rest.tolist()], {VALIDATION: validation}, seed * folds + number
+        )
     return roles
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qtlbench.featurize.cache.layout import numbered
+from qtlbench.featurize.cache.layout import connected, numbered
 from qtlbench.featurize.examples import Example, plain
 from qtlbench.featurize.fingerprints import file_hash
 
@@ -46,12 +46,9 @@ def _linked(numberings: list[np.ndarray]) -> np.ndarray:
     """Joins the rows that share a number in any of the numberings, directly or through other rows."""
     if all(np.array_equal(numbers, numberings[0]) for numbers in numberings):
         return numberings[0]
-    from scipy.sparse import coo_array, csgraph
-
     count = len(numberings[0])
     firsts = np.concatenate([np.unique(numbers, return_index=True)[1][numbers] for numbers in numberings])
-    links = coo_array((np.ones(len(firsts)), (np.arange(len(firsts)) % count, firsts)), (count, count))
-    return csgraph.connected_components(links, directed=False)[1]
+    return connected(np.arange(len(firsts)) % count, firsts, count)
 
 
 def _digest(data: bytes) -> bytes:

@@ -73,7 +73,7 @@ class Backbone:
         settings = self.settings
         if settings.model == "none":
             return {}
-        parts = {
+        parts: dict[str, object] = {
             "revision": settings.revision,
             "levels": self.levels and "{:g} to {:g}".format(*self.levels),
         }
@@ -120,7 +120,7 @@ def open_backbone(settings: BackboneSettings, inputs: str, local: Fingerprint | 
             kinds = ("json", "safetensors", "bin")
             _snapshot(settings.model, revision, [f"{layer}/*.{kind}" for layer in layers for kind in kinds])
     alone = settings.model_dump(include=set(BackboneSettings.model_fields)) | {"revision": revision}
-    return Backbone(BackboneSettings(**alone), inputs, folder)
+    return Backbone(BackboneSettings.model_validate(alone), inputs, folder)
 
 
 def load_encoder(backbone: Backbone) -> Encoder:

@@ -46,7 +46,7 @@ def sentence_model(folder: Path) -> SentenceModel | None:
         read_json(folder / f"{name}.json")
         for name in ("sentence_bert_config", "config_sentence_transformers")
     )
-    pooling = next((config for kind, config in modules if kind == "Pooling"), {})
+    pooling: dict[str, Any] = next((config for kind, config in modules if kind == "Pooling"), {})
     modes = [_POOLINGS.get(key, key) for key, on in pooling.items() if key.startswith("pooling_mode_") and on]
     mode = str(pooling.get("pooling_mode") or "+".join(modes))
     return SentenceModel(

@@ -41,7 +41,8 @@ def _text_views(backbone: Backbone, contents: Sequence[Texts]) -> tuple[list[byt
     assert backbone.folder
     settings = backbone.settings
     length = settings.max_length or stated_length(backbone.folder)
-    if tokenizer := light_tokenizer(backbone.folder, length):
+    tokenizer: Any = light_tokenizer(backbone.folder, length)
+    if tokenizer:
 
         def tokenise(part: Sequence[Texts]) -> Iterable[list[int]]:
             for rows in for_tokenizer(part, length, settings.prefix):

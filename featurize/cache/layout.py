@@ -24,6 +24,33 @@ def numbered(values: Iterable[Hashable]) -> np.ndarray:
     return np.fromiter((numbers.setdefault(value, len(numbers)) for value in values), np.int64)
 
 
+def connected(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    """A number for each of `count` things. Those that these pairs link, directly or not, share one."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return csgraph.connected_components(links, directed=False)[1]
+
+
+def equal_vectors(shards: Iterable[np.ndarray], rounded: bool) -> np.ndarray:
+    """Groups for format 1, where equal vectors are the only sign of a copy.
+
+    A network's vectors are `rounded` differently in each batch, so theirs are compared with a tolerance,
+    along a few random directions.
+    """
+    if not rounded:
+        return numbered(hashlib.sha256(row.tobytes()).digest() for shard in shards for row in shard + 0)
+    from scipy.spatial import KDTree
+
+    sketches = np.vstack(
+        [shard @ np.random.default_rng(0).normal(size=(shard.shape[1], 8)) for shard in shards]
+    )
+    points, which = np.unique(sketches.astype(np.float32), axis=0, return_inverse=True)
+    rounding = 5e-6 * np.median(np.linalg.norm(points, axis=1))
+    first, second = KDTree(points).query_pairs(rounding, output_type="ndarray").T
+    return connected(first, second, len(points))[which].astype(np.int64)
+
+
 @dataclass(frozen=True)
 class Layout:
     groups: np.ndarray  # (rows,)
@@ -33,11 +60,6 @@ class Layout:
     def of_splits(cls, groups: np.ndarray, sizes: Sequence[int]) -> "Layout":
         """For rows that lie split after split."""
         return cls(groups, np.repeat(np.arange(len(SPLITS), dtype=np.int8), sizes)[None])
-
-    @classmethod
-    def of_vectors(cls, vectors: Iterable[np.ndarray], sizes: Sequence[int]) -> "Layout":
-        """For features of format 1, where equal vectors are the only sign of a copy."""
-        return cls.of_splits(numbered(hashlib.sha256((v + 0).tobytes()).digest() for v in vectors), sizes)
 
     def rows(self, split: str | None = None, fold: int | None = None) -> np.ndarray:
         """The rows of a split, in one fold or in any. Without a split, every row."""

@@ -103,13 +103,14 @@ class FeatureSet:
 
     @cached_property
     def _layout(self) -> "Layout":
-        from qtlbench.featurize.cache.layout import Layout
+        from qtlbench.featurize.cache.layout import Layout, equal_vectors
 
         if self.layout:
             return Layout.load(self.folder / self.layout)
         tables = (load_shard(path, rows, ["features"]) for path, rows in self.shard_files().items())
-        vectors = (vector for table in tables for vector in as_matrix(table["features"].combine_chunks()))
-        return Layout.of_vectors(vectors, [sum(self.counts[split]) for split in SPLITS])
+        shards = (as_matrix(table["features"].combine_chunks()) for table in tables)
+        groups = equal_vectors(shards, rounded=self.inputs != "vector")
+        return Layout.of_splits(groups, [sum(self.counts[split]) for split in SPLITS])
 
     def _rows(self, split: str) -> "np.ndarray":
         import numpy as np
@@ -203,7 +204,8 @@ def save_manifest(features: FeatureSet, asked: BackboneSettings | None) -> None:
 
 def _index_entries(data: DataSettings, backbone: BackboneSettings, out: Path) -> list[Path]:
     # Defaults are left out, so that a setting added in a later release orphans nothing.
-    sections = [(data, "source"), *((one, "model") for one in (backbone, *backbone.others))]
+    sections: list[tuple[DataSettings | BackboneSettings, str]] = [(data, "source")]
+    sections += [(one, "model") for one in (backbone, *backbone.others)]
     absolute = [section.model_dump(exclude_defaults=True, exclude={"beside"}) for section, _ in sections]
     # A second name, with paths as seen from the outputs, still holds when the whole project has moved.
     relative = [

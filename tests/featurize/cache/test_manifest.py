@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from qtlbench.errors import FeatureError, FeaturesMissing
+from qtlbench.featurize.cache.layout import equal_vectors, numbered
 from qtlbench.featurize.cache.manifest import find_features, open_features
 from qtlbench.featurize.extract import make_features
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
@@ -85,6 +86,14 @@ def test_in_format_1_equal_vectors_are_copies(data, out):
     old = find_features(data, NONE, out)
     np.testing.assert_equal([old.groups(split) for split in SPLITS], groups)
     assert (len(groups[2]), len(set(groups[2])), old.test_folds().any()) == (800, 8, False)
+
+
+def test_in_format_1_a_networks_copies_may_differ_by_rounding():
+    generator, which = np.random.default_rng(0), np.arange(600) % 200
+    vectors = (50 + generator.normal(size=(200, 64)))[which] * generator.normal(1, 5e-7, (600, 64))
+    assert numbered(equal_vectors(np.split(vectors.astype(np.float32), 3), True).tolist()).tolist() == list(
+        which
+    )
 
 
 def test_format_1_without_a_fault_keeps_its_key_and_shards(data, out):
