@@ -6,7 +6,7 @@ from itertools import product
 from qtlbench.errors import HeadError, StudyError, unknown
 from qtlbench.heads.catalogue import BASELINES, DERIVED, HEADS, HeadSpec, split_name
 from qtlbench.heads.circuits.source import CircuitSource
-from qtlbench.heads.simulators.resolve import check_name
+from qtlbench.heads.simulators.devices import check_name
 from qtlbench.heads.training.protocol import TrainingSettings, TuneSettings
 from qtlbench.pipeline.overrides import Document, head_names
 from qtlbench.sweeps.axes import AXES, GridBlock

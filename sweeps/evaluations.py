@@ -5,7 +5,7 @@ The scores are kept beside the runs, so that a report needs no torch and a new n
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qtlbench.console import progress
 from qtlbench.errors import HeadError
@@ -68,10 +68,10 @@ def _probabilities(
         heads = [sweep.head(scored, weights, fold) for fold in range(sweep.features.folds)]
     except HeadError:  # only the first fold's weights fitted in the store
         return None
-    if shots and not heads[0].circuit.can_sample:
+    if shots and not (heads[0].circuit and heads[0].circuit.can_sample):
         return None
 
-    def of_fold(fold: int, rows: "np.ndarray") -> Any:
+    def of_fold(fold: int, rows: "np.ndarray") -> "np.ndarray":
         if not shots:
             return heads[fold].probabilities(vectors[rows])
         return sampled_probabilities(

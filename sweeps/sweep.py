@@ -11,7 +11,8 @@ from qtlbench.console import say, waiting
 from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.costs import choose_simulator
-from qtlbench.heads.simulators.resolve import LIGHTNING, OURS
+from qtlbench.heads.simulators.choice import OURS
+from qtlbench.heads.simulators.devices import LIGHTNING
 from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
@@ -48,6 +49,14 @@ class Sweep:
     @property
     def problem(self) -> Problem:
         return problem_of(self.features)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What to know before training: the cells that are left out, and the circuits that will be slow."""
+        specs = dict.fromkeys(run.cell.spec for run in self.runs)
+        causes = {spec.base: cause for spec in specs if (cause := _untraceable(spec))}
+        slow = [f"{head} runs on PennyLane, which is much slower: {cause}." for head, cause in causes.items()]
+        return [*self.left_out, *slow]
 
     def survey(self) -> Survey:
         return self.store.survey(self.runs)
@@ -95,8 +104,8 @@ def missing_work(sweeps: Sequence[Sweep]) -> list[Assignment]:
     missing: dict[str, dict[str, Run]] = defaultdict(dict)
     for sweep in sweeps:
         survey = sweep.survey()
-        for reason in sweep.left_out:
-            say(f"{sweep.name}: {reason}")
+        for remark in sweep.remarks:
+            say(f"{sweep.name}: {remark}")
         for path in survey.damaged:
             say(f"{path} is damaged; its run will be trained again.")
         say(f"{sweep.name}: {len(survey.stored):,} of {len(sweep.runs):,} runs are stored.")
@@ -147,12 +156,22 @@ def failure_lines(failures: dict[Run, str], limit: int | None = None) -> list[st
     return lines
 
 
+def _untraceable(spec: HeadSpec) -> str:
+    return spec.circuit.untraceable if spec.custom and spec.is_quantum and spec.circuit else ""
+
+
 def _rehearse(specs: set[HeadSpec], problem: Problem) -> None:
     """One tiny step of each circuit or device that is not ours, so that a mistake is reported once."""
     kinds: dict[object, HeadSpec] = {}
     for spec in sorted(specs, key=lambda spec: (spec.qubits, spec.depth, spec.head)):
-        if spec.custom or choose_simulator(spec) not in (NO_SIMULATOR, LIGHTNING, *OURS):
-            kinds.setdefault(spec if spec.custom else (spec.head, spec.simulator), spec)
+        if _untraceable(spec):  # tracing has not tried this size
+            kinds[spec] = spec
+        elif (spec.custom and not spec.derived) or choose_simulator(spec) not in (
+            NO_SIMULATOR,
+            LIGHTNING,
+            *OURS,
+        ):
+            kinds.setdefault((spec.head, spec.simulator), spec)
     if kinds:
         with waiting("Trying the circuits"):
             from qtlbench.heads.training.train import rehearse

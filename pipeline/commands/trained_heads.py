@@ -93,12 +93,14 @@ def predict(
 
 @dataclass(frozen=True, kw_only=True)
 class Rehearsal:
-    shots: Annotated[int | None, Option(metavar="N", help="Estimate each <Z> from this many shots.")] = None
+    shots: Annotated[int | None, Option(metavar="N", help="Estimate each output from this many shots.")] = (
+        None
+    )
     noise: Annotated[
-        float | None, Option(metavar="P", help="Depolarising noise after each gate, on default.mixed.")
+        float | None, Option(metavar="P", help="Depolarising noise after each gate; by default as trained.")
     ] = None
     device: Annotated[
-        str | None, Option(metavar="NAME", help="A PennyLane device; by default the fastest.")
+        str | None, Option(metavar="NAME", help="A PennyLane device; by default our own simulators.")
     ] = None
     shot_seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds the shots.")] = 0
     limit: Annotated[
@@ -128,7 +130,7 @@ def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: St
     print(f"{'':10}{'loss':>10}{'accuracy':>10}{'F1':>10}")
     for name, scores in (("exact", exact), ("evaluated", found)):
         print(f"{name:10}{scores.loss:10.6f}{scores.accuracy:10.6f}{scores.f1:10.6f}")
-    print(f"Root mean square error of <Z>: {error:.6f}")
+    print(f"Root mean square error of the outputs: {error:.6f}")
     if trained.features.optimistic:
         print(OPTIMISTIC)
 
