@@ -1,6 +1,7 @@
 """Numbers, lists and names, as a reader sees them."""
 
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_HALF_EVEN, ROUND_UP, Context
 from math import isnan
 from typing import Any
 
@@ -55,14 +56,17 @@ def bounds(interval: Interval | None, metric: Metric, digits: int = 4) -> str:
     )
 
 
-def amount(value: float, metric: Metric) -> str:
-    """The size of a difference, to two figures, with its unit."""
-    size = f"{float(f'{scale(metric) * abs(value):.2g}'):g}"
-    return (
-        f"{size} {metric.word} point{'s' * (size != '1')}"
-        if scale(metric) > 1
-        else f"{size} of {metric.word}"
-    )
+def size(value: float, metric: Metric, rounding: str = ROUND_HALF_EVEN) -> str:
+    """Of a difference, to two figures."""
+    return f"{float(Context(2, rounding).create_decimal(f'{scale(metric) * abs(value):.9g}')):g}"
+
+
+def amount(value: float, metric: Metric, bound: bool = False) -> str:
+    """Its size with its unit. A bound is rounded up, so that it claims no more than is known."""
+    figures = size(value, metric, ROUND_UP if bound else ROUND_HALF_EVEN)
+    if scale(metric) > 1:
+        return f"{figures} {metric.word} point{'s' * (figures != '1')}"
+    return f"{figures} of {metric.word}"
 
 
 def duration(seconds: float) -> str:

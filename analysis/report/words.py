@@ -53,7 +53,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FORMATS = "amount axis_value bounds detail duration label listing number ranges scale score the_widths"
+_FORMATS = "amount axis_value detail duration listing number ranges scale score size the_widths"
 templates.filters |= {name: getattr(formats, name) for name in _FORMATS.split()}
 templates.filters |= {"code": _code, "counted": counted, "grouped": _grouped, "thousands": "{:,}".format}
 templates.globals |= {"END": _END, "AXES": AXES, "OPTIMISTIC": formats.OPTIMISTIC, "setting": formats.setting}

@@ -13,6 +13,7 @@ from qtlbench.analysis.settings import Backbone, ReportInput, ReportSettings
 from qtlbench.analysis.statistics.findings import Findings
 from qtlbench.analysis.statistics.results import arrange
 from qtlbench.heads.catalogue import BASELINES, DERIVED, HeadSpec
+from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.training.metrics import scores
 from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.sweeps.axes import AXES
@@ -21,6 +22,13 @@ from qtlbench.sweeps.columns import COLUMNS
 THREE = ("classical", "encoding-only", "ry")
 THESIS_HEADS = (*THREE, "ry-rz", "amplitude", "amplitude-undressed")
 FAIR_HEADS = ("ry", "ry-twin", "ry-separable", *BASELINES)
+_MY_FILE = """import pennylane as qml
+TOKEN = 'private'
+def f(inputs):
+    qml.AngleEmbedding(inputs, wires=range(inputs.shape[-1]))
+    return [qml.expval(qml.Z(wire)) for wire in range(inputs.shape[-1]) if 1 < 2]
+"""
+MINE = HeadSpec("my_$^$", 1, custom=CircuitSource("my.py", text=_MY_FILE, function="f"))
 FAIR = TrainingSettings(protocol="fair")
 _TYPES = (
     {"head": pl.String} | {axis.name: axis.kind for axis in AXES.values()} | {c.name: c.kind for c in COLUMNS}

@@ -50,7 +50,7 @@ def _confusion(cast: Cast) -> Plot:
         room = side / len(classes) / CHARACTER
         axes.set_yticks(range(len(classes)), names)
         axes.set_xticks(range(len(classes)), short)
-        for true, predicted in np.argwhere(counts >= 0.5):
+        for true, predicted in np.argwhere(counts > 0.5):
             count = f"{counts[true, predicted]:.0f}"
             axes.text(predicted, true, count, ha="center", va="center", size=8 if len(count) <= room else 6)
     return cast.plot("confusion", "classes", figure, "confusion", cast.lead)

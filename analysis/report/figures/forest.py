@@ -1,5 +1,6 @@
 """Differences between heads, with their intervals: forest plots, and the same against the width."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -69,7 +70,7 @@ def _forest(cast: Cast, comparisons: list[Comparison], metric: Metric) -> Figure
         write(
             0.05 - left,
             row,
-            shortened(label(variant), 48),
+            shortened(re.sub(r"\S+/", "", label(variant)), 48),
             weight="bold",
             bbox={"fc": "w", "lw": 0, "pad": 1},
         )
@@ -90,9 +91,6 @@ def _forest(cast: Cast, comparisons: list[Comparison], metric: Metric) -> Figure
 def _by_width(cast: Cast, comparisons: list[Comparison], metric: Metric) -> Figure:
     groups = [(variant, list(own)) for variant, own in groupby(comparisons, lambda c: c.question.variant)]
     looks = {c.question.part or c.question.control: cast.line(c.question.control) for c in comparisons}
-    for comparison in comparisons:
-        if part := comparison.question.part:
-            looks[part] |= {"color": GREY if part == "twin" else "#882255"}
     keys: list[Artist] = [Patch(color=BAND, label="equivalence margin")]
     keys += [key(f"vs {name}", **look | {"linestyle": "none"}) for name, look in looks.items()]
     titles, ylabel = [label(variant) for variant, _ in groups], f"difference in {titled(metric, 'points')}"

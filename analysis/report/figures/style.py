@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from qtlbench.analysis.report.words import Words
 from qtlbench.analysis.statistics.results import Variant
 from qtlbench.analysis.statistics.trends import THESIS_WIDTH
-from qtlbench.heads.catalogue import BASELINES, DERIVED, split_name
+from qtlbench.heads.catalogue import BASELINES, split_name
 
 Item = TypeVar("Item")
 
@@ -78,21 +78,16 @@ class Cast:
         main = [variant for variant in every if not variant.spec.derived]
         self.variants: list[Variant] = main if main and len(every) > MOST_LINES else every
 
-        # Circuits come first, and get the clearest colours.
-        bases = dict.fromkeys(split_name(head)[0] for head in self.results.heads if head not in BASELINES)
-        ordered = sorted(bases, key=lambda head: head not in self.results.given.controls)
-        self._looks = dict(zip(ordered, zip(cycle(COLOURS), cycle(MARKERS), strict=False), strict=False))
+        # Circuits get the clearest colours, and then the other heads that are drawn.
+        heads = [*self.results.given.controls, *(v.head for v in self.variants), *self.results.heads]
+        coloured = dict.fromkeys(head for head in heads if head not in BASELINES)
+        self._looks = dict(zip(coloured, zip(cycle(COLOURS), cycle(MARKERS), strict=False), strict=False))
 
     def line(self, head: str) -> dict[str, Any]:
-        """A derived control has its circuit's colour."""
-        base, derived = split_name(head)
-        if base in BASELINES:
+        if head in BASELINES:
             return {"color": "black", "marker": "_", "linestyle": "-"}
-        colour, marker = self._looks[base]
-        if not derived:
-            return {"color": colour, "marker": marker, "linestyle": "-"}
-        place = list(DERIVED).index(derived) % 3
-        return {"color": colour, "marker": "x+1"[place], "linestyle": (":", "-.", (0, (1, 3)))[place]}
+        colour, marker = self._looks[head]
+        return {"color": colour, "marker": marker, "linestyle": ":" if split_name(head)[1] else "-"}
 
     def keys(self, heads: Iterable[str]) -> list[Artist]:
         return [key(head, **self.line(head)) for head in dict.fromkeys(heads)]

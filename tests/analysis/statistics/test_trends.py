@@ -5,13 +5,14 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from qtlbench.analysis.report.remarks import remarks
+from qtlbench.analysis.report.formats import detail
 from qtlbench.analysis.settings import Published
+from qtlbench.analysis.statistics.findings import Findings
 from qtlbench.analysis.statistics.published import PAPERS, load_published
-from qtlbench.analysis.statistics.results import ACCURACY, LOSS
 from qtlbench.analysis.statistics.trends import ALL_RUNS, INTACT, NARROW
+from qtlbench.heads.training.metrics import ACCURACY, LOSS
 
-from .simulated import findings_of, full_grid, grid, simulate
+from ..simulated import findings_of, full_grid, grid, is_head, simulate, words_of
 
 HEADS = ("classical", "encoding-only", "ry")
 
@@ -66,13 +67,39 @@ def test_a_planted_crossover_is_found():
         assert crossover.finding == "ahead above it"
 
 
+def crossings(widths, gain, examples=2000, **settings):
+    findings = findings_of(simulate(grid(HEADS, widths), examples, gain=gain), **settings)
+    return [crossover.qubits for crossover in findings.crossovers if crossover.metric == ACCURACY]
+
+
+def passing_at(width):
+    return lambda run: is_head("ry", 0.03 * (run["spec"].qubits - width))(run)
+
+
+def test_a_crossover_takes_four_widths():
+    assert crossings((2, 12), passing_at(7)) == crossings((2, 7, 12), passing_at(7)) == [None, None]
+    assert crossings((2, 5, 9, 12), passing_at(7)) == pytest.approx([7, 7], abs=1)
+
+
+def test_no_crossover_is_stated_beside_verdicts_of_equivalence():
+    assert crossings((2, 5, 9, 12), passing_at(7), accuracy_margin=0.2) == [None, None]
+
+
+def test_no_crossover_is_extrapolated_to_an_accuracy_above_one():
+    assert crossings((2, 4, 6, 8), passing_at(13)) == pytest.approx([13, 13], abs=2)
+    findings = findings_of(simulate(grid(HEADS, (2, 4, 6, 8)), 2000, gain=passing_at(13)))
+    rising = findings.results.table.with_columns(pl.col("test_accuracy") + 0.035 * pl.col("qubits"))
+    crossovers = Findings(replace(findings.results, table=rising)).crossovers
+    assert {c.finding for c in crossovers if c.metric == ACCURACY} == {"none supported"}
+
+
 def test_collapsed_runs_make_no_crossover_and_their_trend_is_flagged():
     def dead(run):
         return run["spec"].head == "classical" and run["spec"].qubits == 1
 
-    said = remarks(findings_of(simulate(grid(HEADS, range(1, 7)), 2000, collapses=dead)))
-    assert said["crossovers"].startswith("The data support no crossover")
-    assert "`classical`, but this is not shown without the collapsed runs" in said["trends"]
+    said = words_of(simulate(grid(HEADS, range(1, 7)), 2000, collapses=dead)).say
+    assert said("remarks.crossovers").startswith("The data support no crossover")
+    assert "`classical`, but this is not shown without the collapsed runs" in said("remarks.slopes")
 
 
 def test_wide_points_are_set_against_the_narrow_line():
@@ -100,7 +127,7 @@ def test_published_figures_stand_only_beside_the_same_setting():
         simulate(grid(["ry"], [4], 2, depth=[2, 6], optimizer=["adamw", "fadam"])), published="mrpc-fadam"
     )
     matches = findings.published.match_cells(findings.cells)
-    assert [(match.ours.variant.detail, match.theirs["accuracy"]) for match in matches] == [
+    assert [(detail(match.ours.variant), match.theirs["accuracy"]) for match in matches] == [
         ("depth 6, adamw", 0.621),
         ("depth 6, fadam", 0.604),
     ]

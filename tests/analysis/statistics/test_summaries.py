@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
-from qtlbench.analysis.statistics.summaries import parameter_counts, recall_by_class
+from qtlbench.analysis.statistics.classes import FALSE_POSITIVE_RATES, mean_roc, row_shares
+from qtlbench.analysis.statistics.summaries import mean_curve
 
-from .simulated import THESIS_HEADS, findings_of, full_grid, grid, simulate
+from ..simulated import THESIS_HEADS, findings_of, full_grid, grid, simulate
 
 
 def test_means_and_errors_equal_scipys():
@@ -26,8 +27,9 @@ def test_means_and_errors_equal_scipys():
 def test_the_best_width_is_chosen_on_validation_and_not_by_a_lone_seed():
     study = simulate(grid(["ry"], (2, 4, 6)) + grid(["ry"], [8], 1), gain=lambda run: run["spec"].qubits / 10)
     validation = {2: 0.6, 4: 0.7, 6: 0.5, 8: 0.9}
-    curves = [[0.1] * 7 + [validation[qubits], 1 / qubits, 1 / qubits] for qubits in study.runs["qubits"]]
-    study = replace(study, runs=study.runs.with_columns(validation_accuracy=pl.Series(curves)))
+    study = replace(
+        study, runs=study.runs.with_columns(kept_accuracy=pl.col("qubits").replace_strict(validation))
+    )
     (chosen,) = findings_of(study).chosen
     assert chosen.widths == [4]
 
@@ -46,13 +48,28 @@ def test_the_majority_baseline_equals_scikit_learns(counts):
 
 
 def test_parameter_counts_are_the_thesiss():
-    rows = parameter_counts(findings_of(simulate(grid(THESIS_HEADS, [7], 1))).study)
-    totals = [row["classical"] + row["quantum"] for row in rows]
+    results = findings_of(simulate(grid(THESIS_HEADS, [7], 1))).results
+    counts = [results.parameter_counts(variant, 7) for variant in results.variants]
+    totals = [count.classical + count.quantum for count in counts]
     assert totals == [130 * 7, 130 * 7, 136 * 7, 270 * 7, 128 * 2**7 + 8 * 7, 8 * 7]
 
 
 def test_recall_averages_to_accuracy():
     findings = findings_of(simulate(grid(["ry"]), classes=10))
-    rows = recall_by_class(findings.study, findings.chosen)
-    recall = np.average([row["recall"] for row in rows], weights=[row["test"] for row in rows])
-    assert recall == pytest.approx(findings.chosen[0].mean["test_accuracy"], abs=1e-6)
+    (cell,), counts = findings.chosen, findings.confusions["ry"]
+    recall = row_shares(counts).diagonal()
+    assert np.average(recall, weights=counts.sum(axis=1)) == pytest.approx(cell.mean["test_accuracy"])
+    assert recall.mean() == pytest.approx(cell.mean["test_balanced_accuracy"])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_area_under_the_drawn_curve_is_the_auroc(classes):
+    findings = findings_of(simulate(grid(["ry"]), 900, classes, test_folds=np.arange(900) % 3))
+    (cell,) = findings.chosen
+    area = np.trapezoid(mean_roc(findings.results, cell), FALSE_POSITIVE_RATES)
+    assert area == pytest.approx(cell.mean["test_auroc"], abs=0.002)
+
+
+def test_a_run_that_stopped_early_keeps_its_last_value():
+    runs = pl.DataFrame({"loss": [[4.0, 2.0], [4.0, 3.0, 1.0], [9.0]], "collapsed": [False, False, True]})
+    assert list(mean_curve(runs, "loss")) == [4, 2.5, 1.5]

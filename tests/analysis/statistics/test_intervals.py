@@ -4,13 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from qtlbench.analysis.statistics.intervals import estimate
+from qtlbench.analysis.statistics.intervals import Evidence, estimate
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 
 
 def mean_of(scores, pairs):
-    return estimate(scores, np.full(len(pairs), 1 / len(pairs)), pairs)
+    examples = scores.shape[1]
+    return estimate(scores, np.full(len(pairs), 1 / len(pairs)), pairs, Evidence(examples - 1, 1 / examples))
 
 
 @seeded

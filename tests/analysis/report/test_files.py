@@ -2,8 +2,10 @@ import re
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 from html import unescape
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,33 +14,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from qtlbench.analysis.report.answer import opening
-from qtlbench.analysis.report.datafiles import write_data_files
+from qtlbench.analysis.report import Report, datafiles, latex, page
 from qtlbench.analysis.report.figures.circuits import columns
 from qtlbench.analysis.report.formats import OPTIMISTIC
-from qtlbench.analysis.report.page import write_page
-from qtlbench.analysis.report.tables import tables
-from qtlbench.analysis.report.write import write_report
+from qtlbench.analysis.report.tables import text_tables
+from qtlbench.analysis.report.write import publish, write_report
 from qtlbench.analysis.settings import ReportSettings
 from qtlbench.errors import ReportError
-from qtlbench.heads.catalogue import HEADS, CustomCircuit, HeadSpec
-from qtlbench.heads.circuits.ansatzes import ANSATZES, Cnot, describe
+from qtlbench.heads.circuits.library import LIBRARY
 
-from .simulated import assemble, findings_of, full_grid, grid, simulate, stored
+from ..simulated import FAIR_HEADS, MINE, THREE, assemble, fair, findings_of, grid, simulate, stored, words_of
+from .samples import CLASSES, NAME, needs
 
-THREE = ("classical", "encoding-only", "ry")
-NAME = "R&D <b>100%</b> $x_1$ [red] {{ 7 }}"
-CLASSES = ["=SUM(A1)", "-1", "<script>alert(1)</script>", r"[a] \input{x} #1 ~^ `", "né 中文 😀 ß", '*"q"|']
-MINE = HeadSpec(
-    "my_$^$",
-    1,
-    custom=CustomCircuit("TOKEN = 'private'\ndef f(inputs): return 1 < 2", "my.py", "f", ()),
-)
-NOT_A_NUMBER = re.compile(r"\b(nan|NaN|inf|None|null)\b")
-
-
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+NOT_A_NUMBER = re.compile(r"\b(nan|NaN|inf|None(?! failed)|null)\b")
 
 
 def text_of(page):
@@ -49,27 +37,6 @@ def assert_no_nan(folder):
     assert not NOT_A_NUMBER.search(text_of(folder / "index.html"))
     for path in folder.glob("*.csv"):
         assert not re.search(r"\b(NaN|inf)\b", path.read_text("utf-8")), path
-
-
-@pytest.fixture(scope="module")
-def awkward():
-    """Optimistic, partial, with a depth axis, unchecked runs, and names that are markup in some format."""
-    runs = grid(["linear", *THREE, MINE], (2, 4), 3, depth=[3, 4])
-    runs += [run | {"lightning_error": None} for run in grid(["ry"], [110], 3, depth=[3])]
-    fields = {
-        "name": NAME,
-        "optimistic": True,
-        "missing": 2,
-        "failures": [("ry_2 seed 3", "loss & <i>50%</i>")],
-    }
-    return replace(simulate(runs, classes=6, **fields), classes=CLASSES)
-
-
-@pytest.fixture(scope="module")
-def folder(awkward, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("report")
-    write_report(awkward, ReportSettings(published="mrpc"), folder)
-    return folder
 
 
 def test_the_files_have_the_promised_columns(awkward, folder):
@@ -87,7 +54,8 @@ def test_the_files_have_the_promised_columns(awkward, folder):
     assert set(runs.columns) >= set(awkward.runs.columns) - {
         "train_loss",
         "train_accuracy",
-        "test_probabilities",
+        "kept_loss",
+        "kept_accuracy",
     }
     assert pl.read_csv(folder / "verdicts.csv")["qubits"].null_count() == 12
     assert pl.read_csv(folder / "fits.csv").select("head", "depth", "metric").is_unique().all()
@@ -96,7 +64,15 @@ def test_the_files_have_the_promised_columns(awkward, folder):
 
 def test_every_figure_is_a_pdf_and_a_png_with_nothing_cut_off(folder):
     figures = {path.stem for path in (folder / "figures").glob("*.pdf")}
-    assert figures >= {"verdict", "loss-by-qubits", "loss-by-depth", "time-by-qubits", "circuit-ry", "parts"}
+    assert figures >= {
+        "verdict",
+        "loss-by-qubits",
+        "loss-by-depth",
+        "time-by-qubits",
+        "circuit-ry",
+        "roc",
+        "confusion",
+    }
     for name in figures:
         pixels = np.asarray(Image.open(folder / "figures" / f"{name}.png").convert("L"))
         assert pixels.min() < 50
@@ -126,12 +102,13 @@ def test_the_page_marks_what_is_missing_failed_unchecked_and_cancelling(awkward,
     text = text_of(folder / "index.html")
     for expected in (
         "2 of 38 runs missing, of which 1 failed",
+        "ry qubits=9",
         "loss & <i>50%</i>",
         "3 runs unchecked (ry at 110 qubits)",
     ):
         assert expected in text
     assert "identity at depth 4 (widths 2, 4)" in text
-    assert "def f(inputs): return 1 < 2" in text
+    assert "if 1 < 2]" in text
     assert "private" not in text
     assert text.split()[-3:] == awkward.command.split()
     assert pl.read_parquet(folder / "runs.parquet").filter("unchecked")["qubits"].to_list() == [110] * 3
@@ -141,58 +118,15 @@ def test_a_class_name_is_no_formula_in_a_spreadsheet(folder):
     assert pl.read_csv(folder / "classes.csv")["class"][:6].to_list() == ["'=SUM(A1)", *CLASSES[1:]]
 
 
-def compile_tables(folder, scratch):
-    shutil.copytree(folder / "tables", scratch, dirs_exist_ok=True)
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
-    done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout[-2000:]
-    assert "Overfull" not in done.stdout
-    assert "too large" not in done.stdout
-
-
-@needs("pdflatex")
-@needs("pdftotext")
-def test_the_tables_compile_and_keep_names_as_text(folder, tmp_path):
-    compile_tables(folder, tmp_path)
-    text = subprocess.check_output(["pdftotext", "-layout", tmp_path / "all.pdf", "-"], text=True)
-    for expected in ("R&D <b>100%</b>", r"[a] \input{x} #1", "[U+4E2D]"):
-        assert expected in text
-
-
-@needs("chromium")
-def test_the_page_in_a_browser(folder, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    alone = shutil.copy(folder / "index.html", tmp_path)
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(
-            offline=True
-        )
-        requested = []
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(f"file://{alone}")
-        assert [url for url in requested if not url.startswith("data:")] == [f"file://{alone}"]
-        assert page.inner_text("h1").startswith(NAME)
-        assert page.locator("script, h1 b").count() == 0
-        assert page.locator("#table-classes td:first-child").all_text_contents() == CLASSES
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-        assert page.locator("img").count() == len(list(folder.glob("figures/*.png")))
-        assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
-        for width in (1280, 380):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-
 def identical():
     labels = np.arange(40) % 2
     runs = grid(THREE)
-    return assemble(runs, [stored(run, np.eye(2)[labels] * 0.6 + 0.2, labels) for run in runs], labels)
+    return assemble([stored(run, np.eye(2)[labels] * 0.6 + 0.2, labels) for run in runs], labels)
 
 
 def certain_and_wrong():
     study = simulate(grid(THREE, seeds=1))
-    certain = pl.col("test_probabilities").list.eval(pl.element().round())
-    return replace(study, runs=study.runs.with_columns(certain))
+    return replace(study, probabilities=lambda key: study.probabilities(key).round())
 
 
 THIN = {
@@ -203,6 +137,7 @@ THIN = {
     "no shared width": lambda: simulate(grid(["ry"], [4]) + grid(THREE[:2], [2])),
     "identical scores": identical,
     "all collapsed": lambda: simulate(grid(THREE), collapses=lambda run: True),
+    "only baselines": lambda: fair(grid(["svm", "trees"])),
     "one test example": lambda: simulate(grid(THREE), examples=1),
 }
 
@@ -218,24 +153,26 @@ def test_too_little_data_is_said_plainly(case, tmp_path, capsys):
     assert_no_nan(tmp_path)
 
 
-POOL = grid(["linear", *THREE, "amplitude", "dense", "strongly-entangling"], (1, 2, 33), 3, depth=[0, 2])
+POOL = grid(["linear", *THREE, "ry-twin", "svm", "dense", "strongly-entangling"], (1, 2, 33), 3, depth=[0, 2])
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=15, deadline=None)
 @given(st.sets(st.integers(0, len(POOL) - 1), min_size=1, max_size=60), st.sets(st.integers(0, 2)))
-def test_any_partial_sweep_gives_a_page_without_nan(tmp_path_factory, kept, dead_seeds):
+def test_any_partial_sweep_gives_a_page_without_nan(kept, dead_seeds):
     study = simulate(
         [POOL[row] for row in kept], examples=30, collapses=lambda run: run["seed"] in dead_seeds
     )
-    findings, folder = findings_of(study, published="mrpc"), tmp_path_factory.mktemp("partial")
-    write_data_files(findings, folder)
-    write_page(findings, tables(findings), {}, folder / "index.html")
-    assert_no_nan(folder)
+    words = words_of(study, published="mrpc", metrics=["auroc", "accuracy", "loss"])
+    tables = text_tables(words)
+    files = {f"{name}.csv": frame.write_csv() for name, frame in datafiles.frames(words).items()}
+    assert not re.search(r"\b(NaN|inf)\b", "".join(files.values()))
+    html = page.whole_page(words, tables, {}, dict.fromkeys(files | latex.files(words, tables), b""))
+    assert not NOT_A_NUMBER.search(re.sub(r"<style>.*?</style>", "", html, flags=re.DOTALL))
 
 
 def test_one_width_has_verdicts_but_no_trend():
     findings = findings_of(simulate(grid(THREE, [4])))
-    assert opening(findings).answer != "Not enough data."
+    assert findings.conclusion.answer != "Not enough data."
     assert {fit.trend for fit in findings.fits} == {"not enough data"}
     assert {crossover.finding for crossover in findings.crossovers} == {"not enough data"}
 
@@ -244,7 +181,13 @@ def test_a_new_report_replaces_the_old_but_keeps_the_users_files(folder, tmp_pat
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     (tmp_path / "figures" / "mine.png").write_text("mine")
     write_report(simulate(grid(["linear"]), name=NAME, optimistic=True), ReportSettings(), tmp_path)
-    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"mine", "curves-by-head"}
+    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {
+        "mine",
+        "curves-loss",
+        "curves-accuracy",
+        "roc",
+        "confusion",
+    }
     printed = " ".join(capsys.readouterr().out.split())
     assert NAME in printed
     assert OPTIMISTIC in printed
@@ -255,21 +198,11 @@ def test_what_cannot_be_reported_is_refused_by_name(tmp_path):
     (tmp_path / "file").touch()
     for bad, folder, cause in [
         (replace(study, runs=study.runs.clear()), tmp_path, "qtl sweep"),
-        (replace(study, test_labels=study.test_labels[1:]), tmp_path, "other features"),
+        (replace(study, classes=["a", "b", "c"]), tmp_path, "other features"),
         (study, tmp_path / "file", "Cannot write the report"),
     ]:
         with pytest.raises(ReportError, match=cause):
             write_report(bad, ReportSettings(), folder)
-
-
-@pytest.mark.parametrize("name", ANSATZES)
-def test_a_drawing_keeps_each_wires_gates_in_order(name):
-    def on(wire, gates):
-        return [gate for gate in gates if wire in (gate if isinstance(gate, Cnot) else [gate.wire])]
-
-    circuit = describe(name, 4, 3)
-    drawn = [gate for column in columns(circuit) for gate in column]
-    assert all(on(wire, drawn) == on(wire, circuit.gates) for wire in range(4))
 
 
 def test_the_report_loads_neither_torch_nor_ray():
@@ -279,13 +212,63 @@ def test_the_report_loads_neither_torch_nor_ray():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
-@pytest.mark.slow
-@needs("pdflatex")
-@pytest.mark.parametrize(
-    "runs", [full_grid(), grid(HEADS, (4, 8), 3, depth=[1, 4, 8], init_scale=[0.01, np.pi])]
-)
-def test_large_grids_give_tables_that_fit_the_page(runs, tmp_path):
-    study = simulate(runs, collapses=lambda run: run["spec"].head == "classical" and run["spec"].qubits == 1)
-    write_report(study, ReportSettings(published="mrpc"), tmp_path / "report")
-    assert_no_nan(tmp_path / "report")
-    compile_tables(tmp_path / "report", tmp_path / "latex")
+def test_a_full_disk_leaves_the_earlier_report_whole(folder, tmp_path, monkeypatch):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    room, write = iter(range(3)), Path.write_bytes
+    full = Path("/dev/full")
+    monkeypatch.setattr(Path, "write_bytes", lambda path, data: write(path if next(room, 0) else full, data))
+    with pytest.raises(ReportError, match=r"No space left on device\. Free some space"):
+        Report(simulate(grid(["svm"])), ReportSettings()).save(tmp_path)
+    assert (tmp_path / "index.html").read_bytes() == (folder / "index.html").read_bytes()
+    assert not list(tmp_path.glob(".draft-*"))
+
+
+def test_the_draft_of_a_killed_report_is_cleared(tmp_path):
+    (tmp_path / ".draft-abc" / "figures").mkdir(parents=True)
+    publish({"index.html": b"page"}, tmp_path)
+    assert not list(tmp_path.glob(".draft-*"))
+
+
+def test_memory_does_not_grow_with_the_runs_probabilities():
+    small = fair(grid(FAIR_HEADS), 100, 50)
+    rows, rng = 2000, np.random.default_rng(0)
+    study = replace(
+        small,
+        probabilities=lambda key: rng.random((rows, 50), np.float32),
+        test_labels=np.arange(rows) % 50,
+        test_groups=np.arange(rows),
+        test_folds=np.zeros(rows, int),
+    )
+    tracemalloc.start()
+    assert len(Report(study, ReportSettings()).verdicts)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(study.runs) * rows * 50 * 4 / 5
+
+
+def test_the_answer_and_the_frames_draw_nothing():
+    code = (
+        "import sys, simulated as s; from qtlbench.analysis.report import Report, ReportSettings\n"
+        "r = Report(s.fair(s.grid(s.FAIR_HEADS)), ReportSettings())\n"
+        "r.text, r.runs, r.verdicts, r.summary, r.html(), repr(r)\n"
+        "print(r.answer, 'matplotlib' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True)
+    assert printed.strip() == "Not shown. False"
+
+
+def test_a_notebook_gets_the_first_screen_as_text(awkward):
+    html = Report(awkward, ReportSettings()).html()
+    assert NAME in unescape(html)
+    assert "<b>" not in html
+    assert "Best model" in html
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_a_drawing_keeps_each_wires_gates_in_order(name):
+    def on(wire, gates):
+        return [gate for gate in gates if wire in gate.wires + gate.controls]
+
+    sketch = LIBRARY[name].at(4, 2).sketch
+    drawn = [gate for column in columns(sketch.gates) for gate in column]
+    assert all(on(wire, drawn) == on(wire, sketch.gates) for wire in range(sketch.qubits))

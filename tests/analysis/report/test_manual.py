@@ -9,7 +9,7 @@ from qtlbench.analysis.report.datafiles import write_data_files
 from qtlbench.analysis.settings import ReportSettings
 from qtlbench.analysis.statistics.contrasts import PARTS
 
-from .simulated import findings_of, full_grid, simulate
+from ..simulated import findings_of, full_grid, simulate
 
 MANUAL = page("report.md")
 
