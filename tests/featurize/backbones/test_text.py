@@ -358,6 +358,7 @@ def test_sentence_models_give_their_librarys_vectors(sentence_model, pooling, la
     assert (truncated, backbone.stated_dimension()) == (2, vectors.shape[1])
 
 
+@pytest.mark.slow
 def test_minilm_gives_its_own_vectors_and_0_1_0s_features_keep_theirs(reviews, tmp_path):
     from sentence_transformers import SentenceTransformer
 
