@@ -63,7 +63,7 @@ def frames(words: Words) -> dict[str, pl.DataFrame]:
     missing = results.given.missing
     rows: dict[str, list[Row]] = {
         "summary": [
-            row | {"cnots_cancel": cell.widths[0] in cell.variant.cancelling_widths}
+            row | {"cnots_cancel": cell.widths[0] in results.cancelling[cell.variant]}
             for cell in findings.cells
             for row in _means(cell, _cell(results, cell))
         ],

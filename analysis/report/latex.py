@@ -26,7 +26,9 @@ _PREAMBLE = r"""\documentclass{article}
 """
 # They would be read by \\ or as ligatures, or the default font has another sign in their place.
 _AWKWARD = {character: character for character in "[]*`"} | {"|": r"\textbar", '"': r"\texttt{\char34}"}
-_IN_EVERY_FONT = re.compile(r"""(\\([`'^~"=.]|[uvHcr]\b)\{?([a-zA-Z]|\\i)\}?|\\ensuremath\{(-|\\(pm|pi|theta))\})$""")
+_IN_EVERY_FONT = re.compile(
+    r"""(\\([`'^~"=.]|[uvHcr]\b)\{?([a-zA-Z]|\\i)\}?|\\ensuremath\{(-|\\(pm|pi|theta))\})$"""
+)
 _ALSO = "ßøØæÆœŒłŁ\N{EN DASH}\N{EM DASH}\N{DEGREE SIGN}\N{MULTIPLICATION SIGN}“”"
 _library = UnicodeToLatexEncoder(replacement_latex_protection="none", unknown_char_warning=False)
 

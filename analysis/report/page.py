@@ -13,7 +13,7 @@ from qtlbench.analysis.report.references import author_and_year, set_citations
 from qtlbench.analysis.report.tables.scores import best
 from qtlbench.analysis.report.tables.text import TextTable
 from qtlbench.analysis.report.words import Words, templates
-from qtlbench.heads.circuits.source import CircuitSource
+from qtlbench.heads.circuits.source import CircuitSource, PythonFile
 
 
 def _prose(text: str) -> Markup:
@@ -24,10 +24,9 @@ def _prose(text: str) -> Markup:
 
 def _definition(circuit: CircuitSource) -> str:
     """The function alone: the rest of a user's file may not be meant for the page's readers."""
-    try:
-        functions = [node for node in ast.walk(ast.parse(circuit.text)) if isinstance(node, ast.FunctionDef)]
-    except SyntaxError:
-        return circuit.text if circuit.name.endswith(".qasm") else ""
+    if not isinstance(circuit.origin, PythonFile):
+        return circuit.text
+    functions = (node for node in ast.walk(ast.parse(circuit.text)) if isinstance(node, ast.FunctionDef))
     own = (ast.get_source_segment(circuit.text, node) for node in functions if node.name == circuit.function)
     return next(own, None) or ""
 

@@ -66,13 +66,6 @@ class Variant:
     def serves(self, setting: Row) -> bool:
         return all(_serves(self.spec, a, own, setting.get(a, own)) for a, own in self.setting.items())
 
-    @cached_property
-    def cancelling_widths(self) -> list[int]:
-        """The widths at which this circuit's CNOTs multiply to the identity."""
-        circuits = {q: spec.circuit for q, spec in self.specs.items() if spec.is_quantum and spec.circuit}
-        trace_all(circuits.values())
-        return [qubits for qubits, circuit in circuits.items() if circuit.cnots_cancel]
-
 
 def _serves(spec: HeadSpec, axis: str, own: Any, asked: Any) -> bool:
     """Whether a head with its own value of an axis is what a grid makes when asked for that one."""
@@ -104,6 +97,18 @@ class Results:
     @cached_property
     def heads(self) -> list[str]:
         return list(dict.fromkeys(variant.head for variant in self.variants))
+
+    @cached_property
+    def cancelling(self) -> dict[Variant, list[int]]:
+        """The widths at which each variant's CNOTs multiply to the identity."""
+        circuits = {
+            variant: {
+                q: spec.circuit for q, spec in variant.specs.items() if spec.is_quantum and spec.circuit
+            }
+            for variant in self.variants
+        }
+        trace_all(circuit for own in circuits.values() for circuit in own.values())
+        return {v: [q for q, circuit in own.items() if circuit.cnots_cancel] for v, own in circuits.items()}
 
     def margin(self, metric: Metric) -> float:
         return self.settings.margin(metric)

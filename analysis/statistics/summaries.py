@@ -89,7 +89,7 @@ def majority_baseline(results: Results) -> Row:
     """Always predict the commonest training class, with the training shares as probabilities."""
     train, labels = np.asarray(results.given.train_counts, float), results.examples.labels
     shares = np.broadcast_to(train / train.sum(), (len(labels), len(train)))
-    return {"class": results.given.classes[train.argmax()], **scores(shares, labels)}
+    return {"class": results.given.classes[int(train.argmax())], **scores(shares, labels)}
 
 
 def mean_curve(runs: pl.DataFrame, curve: str) -> np.ndarray:

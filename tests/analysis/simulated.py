@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from qtlbench.analysis.settings import Backbone, ReportInput, ReportSettings
 from qtlbench.analysis.statistics.findings import Findings
 from qtlbench.analysis.statistics.results import arrange
 from qtlbench.heads.catalogue import BASELINES, DERIVED, HeadSpec
-from qtlbench.heads.circuits.source import CircuitSource
+from qtlbench.heads.circuits.source import CircuitSource, PythonFile
 from qtlbench.heads.training.metrics import scores
 from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.sweeps.axes import AXES
@@ -28,7 +29,9 @@ def f(inputs):
     qml.AngleEmbedding(inputs, wires=range(inputs.shape[-1]))
     return [qml.expval(qml.Z(wire)) for wire in range(inputs.shape[-1]) if 1 < 2]
 """
-MINE = HeadSpec("my_$^$", 1, custom=CircuitSource("my.py", text=_MY_FILE, function="f"))
+MINE = HeadSpec(
+    "my_$^$", 1, custom=CircuitSource("my.py", PythonFile(Path("/my.py"), ()), text=_MY_FILE, function="f")
+)
 FAIR = TrainingSettings(protocol="fair")
 _TYPES = (
     {"head": pl.String} | {axis.name: axis.kind for axis in AXES.values()} | {c.name: c.kind for c in COLUMNS}

@@ -91,8 +91,10 @@ def _forest(cast: Cast, comparisons: list[Comparison], metric: Metric) -> Figure
 def _by_width(cast: Cast, comparisons: list[Comparison], metric: Metric) -> Figure:
     groups = [(variant, list(own)) for variant, own in groupby(comparisons, lambda c: c.question.variant)]
     looks = {c.question.part or c.question.control: cast.line(c.question.control) for c in comparisons}
+    for look in looks.values():
+        look["linestyle"] = "none"
     keys: list[Artist] = [Patch(color=BAND, label="equivalence margin")]
-    keys += [key(f"vs {name}", **look | {"linestyle": "none"}) for name, look in looks.items()]
+    keys += [key(f"vs {name}", **look) for name, look in looks.items()]
     titles, ylabel = [label(variant) for variant, _ in groups], f"difference in {titled(metric, 'points')}"
     figure, grid = panels(titles, 0.9 if groups[1:] else 1.9, "qubits", ylabel, keys)
     factor = scale(metric)
@@ -107,7 +109,7 @@ def _by_width(cast: Cast, comparisons: list[Comparison], metric: Metric) -> Figu
             reach = factor * np.array([c.interval.half_width if c.interval else 0 for c in series])
             beside = offset_copy(axes.transData, figure, x=2.6 * (side - 1), units="points")
             bars(axes, widths, values - reach, values + reach, color=looks[name]["color"], transform=beside)
-            axes.plot(widths, values, **looks[name] | {"linestyle": "none"}, markersize=3, transform=beside)
+            axes.plot(widths, values, **looks[name], markersize=3, transform=beside)
         _zoom(axes, own, margin)
     width_axis(grid[0], (comparison.question.qubits or 0 for comparison in comparisons))
     return figure

@@ -51,7 +51,7 @@ def _series(
     means = scale(metric) * np.array([cell.mean[metric.column] for cell in cells], float)
     errors = scale(metric) * np.array([cell.se[metric.column] or 0 for cell in cells])
     if x is None:
-        axes.axhline(means[0], **look | {"marker": "none"}, linewidth=0.8)
+        axes.axhline(means[0], color=look["color"], linestyle=look["linestyle"], linewidth=0.8)
     else:
         bars(axes, x, means - errors, means + errors, color=look["color"])
         axes.plot(x, means, **look)
@@ -98,7 +98,7 @@ def _by_axis(cast: Cast, metric: Metric, axis: str, widths: list[int]) -> Plot:
         axis == "noise"
     )
     cancelling = [
-        (v.spec.depth, q) for v in results.variants * (axis == "depth") for q in v.cancelling_widths
+        (v.spec.depth, q) for v in results.variants * (axis == "depth") for q in results.cancelling[v]
     ]
     keys = cast.keys(variant.head for variant in cast.variants)
     keys += [key("trained without noise", color=GREY, marker="o", **_NOISELESS)] * bool(unaware)

@@ -16,7 +16,8 @@ from qtlbench.analysis.report.words import Words
 from qtlbench.analysis.statistics.classes import row_shares
 from qtlbench.analysis.statistics.findings import Findings
 from qtlbench.analysis.statistics.published import Match
-from qtlbench.analysis.statistics.results import Results
+from qtlbench.analysis.statistics.results import Results, Variant
+from qtlbench.heads.catalogue import ParameterCounts
 from qtlbench.heads.training.metrics import ACCURACY, F1, LOSS, METRICS, Metric
 
 
@@ -123,7 +124,7 @@ def _beside(results: Results, matches: list[Match]) -> TextTable:
 
 def inventory(findings: Findings) -> dict[str, TextTable]:
     results, given = findings.results, findings.results.given
-    counts = {}
+    counts: dict[object, tuple[Variant, int, ParameterCounts]] = {}
     for variant in (variant for variant in results.variants if not variant.spec.is_baseline):
         for qubits in variant.widths:
             found = results.parameter_counts(variant, qubits)
