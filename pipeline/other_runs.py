@@ -11,9 +11,12 @@ from qtlbench.pipeline.grid_sections import read_grid, read_protocols
 from qtlbench.pipeline.overrides import SECTIONS, Document
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.sweep import Sweep
-from qtlbench.wording import counted
 
 _SAMPLED = 20
+_UPGRADE = (
+    "Runs of this study are stored under the thesis's protocol, which was the default of 0.1.0. "
+    'To use those, add protocol = "thesis" under [training], or --set training.protocol=thesis'
+)
 
 
 def thesis_runs(study: Study, sweeps: Sequence[Sweep]) -> str:
@@ -24,19 +27,13 @@ def thesis_runs(study: Study, sweeps: Sequence[Sweep]) -> str:
     if not any(stored.values()):
         return ""
     cells = read_grid(_under("thesis", study), study.circuits, study.typed).cells
-    found = sum(
+    found = any(
         cell.key(features, seed) in keys
         for features, keys in stored.items()
         for cell, seeds in cells.items()
         for seed in seeds
     )
-    step = 'add protocol = "thesis" under [training], or --set training.protocol=thesis'
-    runs = counted(found, "stored run")
-    return (
-        f"This study has {runs} under the thesis's protocol, the default of 0.1.0. To use those, {step}."
-        if found
-        else ""
-    )
+    return _UPGRADE if found else ""
 
 
 def other_runs(study: Study, sweeps: Sequence[Sweep]) -> str:

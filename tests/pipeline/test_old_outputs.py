@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from studies import Project
 
+from qtlbench.analysis.report import Report
 from qtlbench.errors import StudyError
 from qtlbench.pipeline.commands.status import status_lines
 from qtlbench.pipeline.report_input import report_input
@@ -37,8 +38,6 @@ def upgraded(untouched):
 
 
 def test_it_reports_the_same(upgraded):
-    from qtlbench.analysis.report import Report
-
     study = upgraded.study()
     report = Report(report_input(study), study.report)
     assert report.answer == "Not shown."
@@ -47,7 +46,11 @@ def test_it_reports_the_same(upgraded):
         ("summary", ["head", "metric"], ["n", "mean", "se"]),
     ]:
         then = pl.read_csv(WRITTEN / "expected" / f"{name}.csv").with_columns(pl.col(keys).cast(str))
-        now = report.tables[name].with_columns(pl.col(keys).cast(str)).join(then.select(keys), keys, "semi")
+        now = (
+            report.tables[name]
+            .with_columns(pl.col(keys).cast(str))
+            .join(then.select(keys), keys, "semi", nulls_equal=True)
+        )
         assert_frame_equal(
             *(table.select(*keys, *figures).sort(keys) for table in (now, then)),
             check_dtypes=False,
@@ -59,6 +62,19 @@ def test_it_reports_the_same(upgraded):
 def test_it_predicts_the_same(upgraded, head):
     now = pl.read_csv(io.StringIO(upgraded.call("predict", "--head", head)))
     assert_frame_equal(now, pl.read_csv(WRITTEN / "expected" / f"{head}.csv"), abs_tol=1e-5)
+
+
+def test_another_exact_simulator_is_the_same_experiment(upgraded):
+    def verdicts():
+        study = upgraded.study()
+        return Report(report_input(study), study.report).verdicts
+
+    before = verdicts()
+    block = '[[grid]]\nheads = "ry"\nqubits = 3\ndepth = 2\nseeds = 1\nsimulator = "lightning.qubit"\n'
+    edit(upgraded.folder / "study.toml", "[grid]", "[[grid]]")
+    edit(upgraded.folder / "study.toml", "[training]", block + "[training]")
+    assert "lightning.qubit" in upgraded.trained().runs().filter(head="ry")["simulator"]
+    assert_frame_equal(verdicts(), before)
 
 
 def test_newer_columns_have_their_values(upgraded):
@@ -81,7 +97,7 @@ def test_newer_columns_have_their_values(upgraded):
 
 def test_status_and_report_name_the_upgrade_step(untouched):
     assert 'protocol = "thesis"' in "\n".join(status_lines(untouched.study()))
-    with pytest.raises(StudyError, match=r'9 stored runs .* protocol = "thesis"'):
+    with pytest.raises(StudyError, match=r'None of its .* protocol = "thesis"'):
         report_input(untouched.study())
 
 

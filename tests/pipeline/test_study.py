@@ -130,7 +130,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, retype):
         (VECTORS + "[training]\nlearning_rate = []", "learning_rate"),
         (VECTORS + '[training]\nlearning_rate = "0,001"', "learning_rate"),
         (VECTORS + '[training]\noptimizer = "sgd"', "'adamw'"),
-        (VECTORS + '[circuits.ry]\nfile = "a.py"', "no other head has"),
+        (VECTORS + '[circuits.ry]\nfile = "a.py"', "no other head or control has"),
         (VECTORS + '[circuits.mine]\nfile = "a.py"', "cannot read .*a.py"),
         (VECTORS.replace('"none"', "\N{LEFT DOUBLE QUOTATION MARK}none"), "straight quotes"),
         ("qubits = 4\n" + VECTORS, r"belongs under .*\[grid\]"),
