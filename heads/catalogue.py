@@ -44,34 +44,27 @@ class HeadKind:
     activation: Literal["relu", "tanh"] | None = "tanh"  # after the input layer; None: there is no such layer
     hidden: tuple[int, ...] = ()  # ReLU layers before the input layer
 
-    trains_angles: bool = True  # TRANSITION
-
-    @property
-    def circuit(self) -> str | None:  # TRANSITION
-        return self.source.name if self.source and self.source.is_builtin else None
-
-
-def CustomCircuit(source, filename, function, weights):  # type: ignore  # noqa  # TRANSITION
-    from pathlib import Path
-
-    from qtlbench.heads.circuits.source import PythonFile
-
-    return CircuitSource(filename, PythonFile(Path(filename), ()), weights, text=source, function=function)
-
 
 def _dressed(source: CircuitSource) -> HeadKind:
     return HeadKind(source.summary, source, THESIS_CONTROLS)
 
 
 HEADS = {
-    "linear": HeadKind("one linear layer", activation=None),
-    "classical": HeadKind("Linear, ReLU, Linear", activation="relu"),
-    "classical-tanh": HeadKind("a dressed head with its circuit taken out"),
+    "linear": HeadKind("one linear layer on all the features", activation=None),
+    "classical": HeadKind(
+        "a linear layer with one unit for each qubit, ReLU, and a linear layer", activation="relu"
+    ),
+    "classical-tanh": HeadKind("a linear layer with one unit for each qubit, (π/2) tanh, and a linear layer"),
     **{name: _dressed(source) for name, source in LIBRARY.items()},
     "amplitude-undressed": HeadKind(
-        "amplitude without an input layer", LIBRARY["amplitude"], THESIS_CONTROLS, activation=None
+        "amplitude, given the features themselves with no input layer",
+        LIBRARY["amplitude"],
+        THESIS_CONTROLS,
+        activation=None,
     ),
-    "dense": HeadKind("Baronia's classical head", hidden=(16,)),
+    "dense": HeadKind(
+        "Baronia's network, with hidden layers of 16 units and of one for each qubit", hidden=(16,)
+    ),
 }
 HEADS["encoding-only"] = replace(HEADS["encoding-only"], controls=())  # it is itself a control
 HEADS["strongly-entangling"] = replace(HEADS["strongly-entangling"], controls=("dense",), hidden=(16,))

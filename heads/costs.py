@@ -2,11 +2,7 @@
 
 from typing import NamedTuple
 
-import psutil
-
-from qtlbench.errors import HeadError
 from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
-from qtlbench.heads.simulators.choice import gigabytes
 from qtlbench.heads.training.protocol import Problem, TrainingSettings
 
 EXACT_KERNEL_ROWS = 4000  # with more training rows, `svm` approximates its kernel
@@ -26,14 +22,6 @@ class Cost(NamedTuple):
 
 def choose_simulator(spec: HeadSpec) -> str:
     return spec.circuit.simulator(spec.simulator) if spec.is_quantum and spec.circuit else NO_SIMULATOR
-
-
-def require_memory(what: str, size: int) -> None:
-    if size > 2**30 and size > (present := psutil.virtual_memory().total):
-        raise HeadError(
-            f"{what} would need {gigabytes(size)} of memory, and this machine has {gigabytes(present)}. "
-            "Use fewer qubits or a smaller batch."
-        )
 
 
 def seeds_per_trial(spec: HeadSpec, settings: TrainingSettings, problem: Problem) -> int:

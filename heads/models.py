@@ -18,13 +18,14 @@ from qtlbench.heads.catalogue import (
     whole,
 )
 from qtlbench.heads.circuits.sized import SizedCircuit
-from qtlbench.heads.costs import choose_simulator, require_memory
+from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.predictors import Predictor
 from qtlbench.heads.preparation import Preparation
+from qtlbench.heads.simulators.choice import require_memory
 
 _WIDE_LAYER = 256  # from here pi/2 tanh is faster through sigmoid: torch's tanh is slow on some CPUs
 
-Layer = Callable[[torch.Tensor], torch.Tensor]
+Layer = Callable[..., torch.Tensor]
 
 
 class Network(NamedTuple):
@@ -119,14 +120,6 @@ class Head(nn.Module):
         angles = {name: value[None] for name, value in self.angles.items()}
         parts = list(self.layers), list(self.twin), self.circuit
         return Network(self.spec.kind.activation, *parts, self.simulator, angles)
-
-
-def encode(spec, layers, x):  # type: ignore  # noqa  # TRANSITION
-    return Network(spec.kind.activation, layers, [], None, "", {}).encode(x)
-
-
-def circuit_outputs(spec, simulator, inputs, angles):  # type: ignore  # noqa  # TRANSITION
-    return spec.circuit_for(inputs.shape[-1]).run(simulator, inputs, angles)
 
 
 def build_head(

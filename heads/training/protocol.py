@@ -190,10 +190,6 @@ class TrainedRun:
     chosen_weight_decay: float | None
     tuned: str | None  # a baseline's choice, as JSON
     on_edge: str | None  # such as "lowest learning_rate", where most folds chose it of three or more
-    test_loss: float = 0  # TRANSITION
-    test_accuracy: float = 0  # TRANSITION
-    test_f1: float = 0  # TRANSITION
-    test_mcc: float = 0  # TRANSITION
 
 
 @dataclass(frozen=True)

@@ -126,8 +126,7 @@ def _join(
         return FailedRun(seed, "the test scores are NaN; look for extreme values in the test features")
     simulator, error = choose_simulator(spec), _check(spec, data, first) if spec.is_quantum else None
     if error is not None and not error <= TOLERANCE:
-        reference = "default.mixed" if spec.noise else "lightning.qubit"
-        return FailedRun(seed, f"{simulator} differs from {reference} by {error:.1e}, over {TOLERANCE:g}")
+        return FailedRun(seed, f"{simulator} differs from PennyLane by {error:.1e}, over {TOLERANCE:g}")
 
     probabilities, found = _score(data, [fit.logits for fit in fits])
     resets = [fit.reset_logits for fit in fits if fit.reset_logits is not None]
@@ -140,7 +139,6 @@ def _join(
         curves=first.curves,
         test_probabilities=probabilities,
         scores=found,
-        **{k: found[k] for k in ("test_loss", "test_accuracy", "test_f1", "test_mcc")},  # type: ignore  # TRANSITION
         collapsed=len(np.unique(probabilities.argmax(axis=1))) == 1,
         lightning_error=error,
         angle_shift=fmean(fit.angle_shift or 0 for fit in fits) if resets else None,

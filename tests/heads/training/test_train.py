@@ -145,7 +145,7 @@ def test_a_wrong_simulator_fails_the_run(monkeypatch):
 
     monkeypatch.setattr(SizedCircuit, "run", wrong)
     [run] = train(spec_of("ry", simulator="statevector"), SETTINGS, DATA, [0])
-    assert "differs from lightning.qubit" in run.cause
+    assert "differs from PennyLane" in run.cause
 
 
 def test_wide_runs_are_checked_where_a_light_cone_fits(monkeypatch):
