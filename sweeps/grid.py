@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -103,15 +103,12 @@ def expand(
             f"The grid's axes multiply to {size:,} runs; the limit is {MAX_RUNS:,}. Split it up."
         )
     seeds: dict[Cell, set[int]] = defaultdict(set)
-    controls: dict[str, dict[str, None]] = defaultdict(dict)
+    controls: dict[str, list[str]] = {}
     for block in blocks:
-        specs, judged = _heads(block, protocols[0].protocol, circuits)
-        for head, control in judged:
-            controls[head].update({control: None} if control else {})
+        specs = _heads(block, protocols[0].protocol == "fair", circuits, controls)
         for spec, protocol, change in product(specs, protocols, _points(block, "training")):
             seeds[Cell(spec, protocol.model_copy(update=change).canonical(spec))].update(block.seeds)
-    cells = {cell: sorted(chosen) for cell, chosen in seeds.items()}
-    return Grid(cells, {head: list(names) for head, names in controls.items()})
+    return Grid({cell: sorted(chosen) for cell, chosen in seeds.items()}, controls)
 
 
 def _lists(block: GridBlock) -> dict[str, tuple[Any, ...]]:
@@ -126,34 +123,36 @@ def _points(block: GridBlock, holder: str) -> Iterator[dict[str, Any]]:
 
 
 def _heads(
-    block: GridBlock, protocol: str, circuits: Mapping[str, CircuitSource]
-) -> tuple[list[HeadSpec], list[tuple[str, str | None]]]:
-    """A block's heads with their controls and the baselines, and each judged circuit beside each control."""
+    block: GridBlock, fair: bool, circuits: Mapping[str, CircuitSource], controls: dict[str, list[str]]
+) -> list[HeadSpec]:
+    """A block's heads, their controls and the baselines. It enters each circuit's controls in `controls`."""
 
-    def sized(head: str) -> list[HeadSpec]:
-        spec = HeadSpec(head, 0, simulator=block.simulator, custom=circuits.get(split_name(head)[0]))
-        return list(dict.fromkeys(replace(spec, **point).canonical() for point in _points(block, "head")))
+    def sized(heads: Iterable[str]) -> list[HeadSpec]:
+        specs = (
+            HeadSpec(head, simulator=block.simulator, custom=circuits.get(split_name(head)[0]), **point)
+            for head in heads
+            for point in _points(block, "head")
+        )
+        return list(dict.fromkeys(spec.canonical() for spec in specs))
 
-    own = [spec for head in block.heads for spec in sized(head)]
+    own, added = sized(block.heads), []
     _trace_users_circuits(own)
-    fair = protocol == "fair"
     wanted = DEFAULT_CONTROLS if block.controls is None and fair else block.controls
-    if wanted is None:  # the thesis's controls count where the grid has them, and are never added to it
-        added, judged = [], [(spec.head, name) for spec in own for name in spec.kind.controls]
-    else:
-        circuit_specs = [spec for spec in own if spec.kind.controls and not spec.derived]
-        named = [spec for name in wanted if name not in DERIVED and circuit_specs for spec in sized(name)]
-        derived = {spec: spec.derived_controls(wanted) for spec in circuit_specs}
-        added = [*(control for controls in derived.values() for control in controls), *named]
-        _trace_users_circuits(added)
-        judged = [
-            (spec.head, name)
-            for spec, controls in derived.items()
-            for name in [None, *dict.fromkeys(control.head for control in [*controls, *named])]
-            if name != spec.head
-        ]
+    named = [name for name in wanted or () if name not in DERIVED]
+    for spec in (spec for spec in own if spec.kind.controls):
+        if wanted is None:  # the thesis's controls count where the grid has them, and are never added to it
+            names = list(spec.kind.controls)
+        elif spec.derived:
+            continue
+        else:
+            derived = spec.derived_controls(wanted)
+            names = [name for name in (*(control.head for control in derived), *named) if name != spec.head]
+            added += derived
+        controls[spec.head] = list(dict.fromkeys([*controls.get(spec.head, ()), *names]))
+    added += sized(named) if any(spec.kind.controls for spec in own) else []
+    _trace_users_circuits(added)
     baselines = (BASELINES if fair else ()) if block.baselines is None else block.baselines
-    return [*own, *added, *(spec for name in baselines for spec in sized(name))], judged
+    return [*own, *added, *sized(baselines)]
 
 
 def _trace_users_circuits(specs: Sequence[HeadSpec]) -> None:
