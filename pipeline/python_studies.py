@@ -115,7 +115,7 @@ def study_in_memory(
     grid = _with_circuits(document["grid"], circuits)
     if widths := {source.width for source in circuits.values() if source.width}:
         flexible = any(source.width is None for source in circuits.values())
-        grid = {"qubits": sorted(widths.union(GridBlock().qubits if flexible else ()))} | grid
+        grid = {"qubits": sorted(widths.union(GridBlock().values("qubits") if flexible else ()))} | grid
     whole = document | {
         "data": {"source": "X"} | document["data"],
         "backbone": {"model": "none"} | document["backbone"],
