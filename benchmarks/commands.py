@@ -20,7 +20,7 @@ STUDY = """
 data = {{ source = "texts.csv", text = "text", label = "label" }}
 backbone = {{ model = "google/bert_uncased_L-2_H-128_A-2" }}
 grid = {{ seeds = {seeds} }}
-training = {{ epochs = 10 }}
+training = {{ protocol = "thesis", epochs = 10 }}
 """
 BUILD_HEAD = """
 import torch; from qtlbench.heads import build_head
@@ -32,6 +32,7 @@ weights = torch.randn({seeds}, 6, 8, requires_grad=True)
 expectations("ry", torch.randn({seeds}, {rows}, 8), weights).sum().backward()
 """
 LOAD_HEAD = "from qtlbench.pipeline import load_head; load_head('s.toml', 'ry')"
+COMPARE = "from qtlbench import compare; print(compare('s.toml', out='data'))"
 COMMANDS = {
     "`qtl --help`": "qtl --help",
     "`qtl list`": "qtl list",
@@ -42,6 +43,7 @@ COMMANDS = {
     "`qtl sweep --cluster eddie --dry-run`": "qtl sweep s.toml --cluster eddie --dry-run",
     "`qtl sweep`": "qtl sweep s.toml",
     "`qtl sweep`, with nothing to do": "qtl sweep s.toml",
+    "`qtl sweep --cluster none`": "rm -r data/results && qtl sweep s.toml --cluster none",
     "`qtl status`": "qtl status s.toml",
     "`make status`": 'make -s -C "$ROOT" status VENV="$VENV" STUDY="$PWD/s.toml" OUT="$PWD/data" ARGS=',
     "`qtl cancel`": "qtl cancel s.toml",
@@ -52,6 +54,7 @@ COMMANDS = {
     "`qtl export`": "qtl export s.toml --head ry --to circuit.qasm",
     "`build_head`, then both passes": "python build_head.py",
     "`expectations`, both passes": "python expectations.py",
+    "`compare`, with nothing to train": "python compare_stored.py",
     "`load_head`": "python load_head.py",
     "for scale: `import torch`": "python -c 'import torch'",
 }
@@ -68,7 +71,7 @@ def write_study(folder: Path, rows: int, seeds: int) -> None:
     lines = [f"{' '.join(text)},{text.count('good') > text.count('bad')}\n" for text in texts]
     (folder / "texts.csv").write_text("".join(["text,label\n", *lines]))
     files = {"s.toml": STUDY, "build_head.py": BUILD_HEAD, "expectations.py": EXPECTATIONS}
-    for name, text in (files | {"load_head.py": LOAD_HEAD}).items():
+    for name, text in (files | {"load_head.py": LOAD_HEAD, "compare_stored.py": COMPARE}).items():
         (folder / name).write_text(text.format(rows=rows, seeds=seeds))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import commands
 from timing import use_one_core
 
-PARTS = ("peers", "shapes", "peak", "steps", "grid", "features")
+PARTS = ("peers", "layer", "noise", "shapes", "peak", "steps", "grid", "features")
 
 
 def main() -> None:
@@ -22,6 +22,7 @@ def main() -> None:
 
     import circuits
     import featurizing
+    import layers
     import training
 
     def peers() -> None:
@@ -31,6 +32,8 @@ def main() -> None:
 
     parts = (
         peers,
+        lambda: layers.any_circuit(options.peers),
+        lambda: layers.noise(options.peers),
         circuits.other_shapes,
         circuits.against_peak,
         training.small_steps,

@@ -66,5 +66,5 @@ def main() -> None:
         result = Result()
         with result.watching():
             raise
-        sys.stdout = None  # type: ignore[assignment]  # or Python flushes it again, and complains again
+        sys.stdout = None  # or Python flushes it again, and complains again
         sys.exit(result.status)

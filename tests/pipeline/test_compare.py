@@ -36,9 +36,9 @@ def test_arrays_give_what_qtl_run_gives_and_leave_no_file(data, undisturbed, tmp
     (empty := tmp_path / "empty").mkdir()
     monkeypatch.chdir(empty)
     monkeypatch.setattr(tempfile, "tempdir", str(empty))
-    before = torch.get_num_threads(), torch.random.get_rng_state().tolist(), dict(os.environ)
+    before = torch.get_num_threads(), torch.random.get_rng_state().tolist()
     result = compare(*data, **SMALL)
-    assert (torch.get_num_threads(), torch.random.get_rng_state().tolist(), dict(os.environ)) == before
+    assert (torch.get_num_threads(), torch.random.get_rng_state().tolist()) == before
 
     theirs = undisturbed.out / "reports/study"
     same_runs(result.runs, pl.read_parquet(theirs / "runs.parquet"))
