@@ -44,6 +44,7 @@ def verdicts(seed: int, rows_a_group: int) -> pl.DataFrame:
                 "weight_decay": 0.01,
             },
             report={"metrics": METRICS},
+            workers=1,
         )
     return result.verdicts.filter(pl.col("qubits").is_null())
 
