@@ -69,10 +69,8 @@ def _epochs(settings: TrainingSettings, batches: int) -> tuple[float, float]:
     """Of an average model, and of a stack's last one to stop."""
     if not settings.patience:
         return settings.epochs, settings.epochs
-    learning = 2 + 100 / batches**0.55
-    return min(settings.patience + learning, settings.epochs), min(
-        settings.patience + 3 * learning, settings.epochs
-    )
+    patience, learning = settings.patience_for(batches), 2 + 100 / batches**0.55
+    return min(patience + learning, settings.epochs), min(patience + 3 * learning, settings.epochs)
 
 
 def _head(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds: int) -> Cost:

@@ -23,10 +23,10 @@ from threadpoolctl import threadpool_limits
 from qtlbench.heads.costs import EXACT_KERNEL_ROWS, LANDMARKS
 from qtlbench.heads.predictors import Predictor
 from qtlbench.heads.training.dataset import Task
-from qtlbench.heads.training.protocol import Split
+from qtlbench.heads.training.protocol import Split, TrainingSettings
 from qtlbench.heads.training.stopping import MIN_GAIN, Record
 
-PATIENCE = 10
+_FAIR = TrainingSettings(protocol="fair")  # the baselines wait for an improvement as long as its heads do
 MOST_ROUNDS = 500  # of boosting, and epochs of the network
 _WIDE = 64  # features; past this the trees look at coarser bins and a share of the features
 _SCORED_ROWS = 2000  # of training, for the one point of a baseline's training curve
@@ -172,7 +172,7 @@ def _trees(train: Rows, validation: Rows, seed: int) -> Iterator[Baseline]:
             min_samples_leaf=min(len(train.y) // 20 + 1, 20),
             l2_regularization=1.0,
             early_stopping=True,
-            n_iter_no_change=PATIENCE,
+            n_iter_no_change=_FAIR.patience,
             tol=MIN_GAIN,
             random_state=0,
             **wide,
@@ -201,12 +201,13 @@ def forest_arrays(model: Any, rounds: int) -> Arrays:
 
 def _mlp(train: Rows, validation: Rows, seed: int) -> Iterator[Baseline]:
     batch, classes = min(len(train.y), 128), np.unique(train.y)
+    batches = -(-len(train.y) // batch)
     for alpha in (0.01, 1.0):
         generator = np.random.RandomState(seed)  # given a number, partial_fit repeats one order every epoch
         model = MLPClassifier(
             128, alpha=alpha, batch_size=batch, learning_rate_init=3e-3, random_state=generator
         )
-        record, arrays = Record("loss", PATIENCE), {}
+        record, arrays = Record("loss", _FAIR.patience_for(batches), batches), {}
         while len(record.epochs) < MOST_ROUNDS and not record.stopped:
             model.partial_fit(train.x, train.y, sample_weight=train.weights, classes=classes)
             (hidden, weight), (hidden_bias, bias) = model.coefs_, model.intercepts_

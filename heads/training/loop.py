@@ -29,7 +29,8 @@ class Training:
         self.settings, self.task, self.epoch = settings, task, 0
         self.seeds = [seed for seed in seeds for _ in settings.candidates]
         self.candidates = settings.candidates * len(seeds)
-        self.records = [Record(settings.keep, settings.patience) for _ in self.seeds]
+        batches = -(-len(task.train.labels) // settings.batch_size)
+        self.records = [Record(settings.keep, settings.patience_for(batches), batches) for _ in self.seeds]
         self.active = list(range(len(self.seeds)))
         self.stack = Stack.seeded(spec, features, task.classes, self.seeds)
         self.optimizer = build_optimizer(settings.optimizer, self.stack)

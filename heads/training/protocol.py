@@ -74,8 +74,9 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "fair": {
         "scale": "standard",
         "class_weight": "auto",
-        "epochs": 300,
+        "epochs": 500,
         "patience": 10,
+        "patience_steps": 200,
         "batch_size": 32,
         "decay": 1.0,
         "stall_decay": 0.5,
@@ -96,6 +97,7 @@ class TrainingSettings(BaseModel):
     class_weight: Literal["auto", "balanced", "none"] = "none"  # auto: balanced where far from even
     epochs: int = Field(default=30, ge=1, le=100_000)  # with patience, the cap
     patience: int = Field(default=0, ge=0)  # epochs without a lower validation loss; 0: never stop early
+    patience_steps: int = Field(default=0, ge=0)  # on small data, patience stretches to this many steps
     batch_size: int = Field(default=4, ge=1)
     learning_rate: float | None = Field(default=1e-3, gt=0)  # None: tuned
     weight_decay: float | None = Field(default=None, ge=0)  # None: tuned, or else the optimiser's own
@@ -116,6 +118,8 @@ class TrainingSettings(BaseModel):
         tune = {name: values for name, values in tune.items() if given.get(name) is None}
         if given.get("optimizer") == "adam":
             tune.pop("weight_decay", None)
+        if "patience" in given:  # it is used as given
+            defaults = {**defaults, "patience_steps": 0}
         return {**defaults, **given, **dict.fromkeys(tune), "tune": tune}
 
     @model_validator(mode="after")
@@ -137,6 +141,10 @@ class TrainingSettings(BaseModel):
         decay = _OWN_DECAY[self.optimizer] if self.weight_decay is None else self.weight_decay
         rates = [self.learning_rate] if self.learning_rate else self.tune.learning_rate
         return [Candidate(*pair) for pair in product(rates, self.tune.weight_decay or [decay])]
+
+    def patience_for(self, batches: int) -> int:
+        """An epoch of a few steps shows little, so patience may be up to three times as long there."""
+        return min(max(self.patience, -(-self.patience_steps // batches)), 3 * self.patience)
 
     def canonical(self, spec: HeadSpec) -> "TrainingSettings":
         """Without the settings that do not affect this head. A baseline has its own training."""

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from qtlbench.heads.training.protocol import CURVES, Keep, merit
 
 MIN_GAIN = 1e-3  # a smaller fall in validation loss is no improvement: on separable data it falls for ever
-STALL = 3  # epochs in a row without an improvement
+STALL_EPOCHS, STALL_STEPS = 3, 100  # a stall is at least this long without an improvement
 
 
 @dataclass
 class Record:
     keep: Keep
     patience: int  # 0: never stop early
+    batches: int  # in an epoch
     epochs: list[list[float]] = field(default_factory=list)  # each of CURVES
     kept_epoch: int = 0  # from 1
     to_beat: float = math.inf
@@ -27,7 +28,7 @@ class Record:
         self.waited += 1
         if scores[2] < self.to_beat:
             self.to_beat, self.waited = scores[2] - MIN_GAIN, 0
-        elif self.waited % STALL == 0:
+        elif self.waited % max(STALL_EPOCHS, -(-STALL_STEPS // self.batches)) == 0:
             self.stalls += 1
         if self.keep == "last" or not self.kept_epoch or self._merit(scores) > self.merit:
             self.kept_epoch = len(self.epochs)

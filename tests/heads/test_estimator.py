@@ -51,7 +51,7 @@ def test_it_takes_a_layer_of_any_inputs_and_outputs_and_leaves_it_alone():
 
     layer = QuantumLayer(circuit, {"turns": (2, 2)})
     before = layer.turns.detach().clone()
-    fitted = HeadClassifier(layer, epochs=20, random_state=0).fit(*TRAIN)
+    fitted = HeadClassifier(layer, batch_size=8, random_state=0).fit(*TRAIN)
     assert fitted.score(*TRAIN) > 0.7 and fitted.head_.layers[-1].in_features == 4
     assert torch.equal(layer.turns, before)
     copy = pickle.loads(pickle.dumps(fitted.head_))

@@ -15,7 +15,7 @@ from qtlbench.heads.models import restore_head, seeded_head
 from qtlbench.heads.training.dataset import Dataset, Fold, stratified_subset
 from qtlbench.heads.training.loop import example_order
 from qtlbench.heads.training.protocol import Split, TrainingSettings, TuneSettings
-from qtlbench.heads.training.stopping import MIN_GAIN, STALL
+from qtlbench.heads.training.stopping import MIN_GAIN, STALL_EPOCHS
 from qtlbench.heads.training.train import train
 
 QUICK = fair(epochs=5)
@@ -28,6 +28,8 @@ def test_a_protocol_is_only_defaults():
     assert {decay for _, decay in fair(optimizer="adam").candidates} == {0}
     assert thesis(tune=TuneSettings(learning_rate=[0.2, 0.1])).candidates == [(0.1, 0.01), (0.2, 0.01)]
     assert fair(epochs=7).canonical(spec_of("svm")) == fair(batch_size=3).canonical(spec_of("svm"))
+    assert [fair().patience_for(batches) for batches in (1, 10, 500)] == [30, 20, 10]
+    assert fair(patience=4).patience_for(1) == 4
     with pytest.raises(ValidationError, match="adam has no weight decay"):
         fair(optimizer="adam", weight_decay=0.1)
 
@@ -85,7 +87,8 @@ def test_training_stops_when_validation_does_and_the_cap_is_marked():
 
 
 @pytest.mark.parametrize("batch_size", [4, 6])
-def test_fair_training_equals_a_plain_torch_loop(batch_size):
+def test_fair_training_equals_a_plain_torch_loop(batch_size, monkeypatch):
+    monkeypatch.setattr("qtlbench.heads.training.stopping.STALL_STEPS", 0)
     given = {"learning_rate": 0.2, "weight_decay": 0.5, "batch_size": batch_size, "class_weight": "balanced"}
     [run] = train(spec_of("ry"), fair(epochs=9, scale="none", keep="last", **given), DATA, [0])
     head = seeded_head(spec_of("ry"), FEATURES, CLASSES, 0)
@@ -95,7 +98,7 @@ def test_fair_training_equals_a_plain_torch_loop(batch_size):
         [{"params": weights, "weight_decay": 0.5}, {"params": others, "weight_decay": 0}], 0.2
     )
     stalls = torch.optim.lr_scheduler.ReduceLROnPlateau(
-        optimizer, factor=0.5, patience=STALL - 1, threshold=MIN_GAIN, threshold_mode="abs"
+        optimizer, factor=0.5, patience=STALL_EPOCHS - 1, threshold=MIN_GAIN, threshold_mode="abs"
     )
 
     def losses(split, rows):
