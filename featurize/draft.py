@@ -129,7 +129,8 @@ def _keys(table: Table, guess: Guess) -> dict[str, Any]:
 
 def _on_columns(table: Table, guess: Guess, corpus: Corpus | None) -> list[str]:
     """What becomes of every column."""
-    uses = {guess.label: "the label", guess.split: "the split", guess.group: "the group"}
+    roles = {"the label": guess.label, "the split": guess.split, "the group": guess.group}
+    uses = {position: use for use, position in roles.items() if position is not None}
     uses |= dict.fromkeys(guess.text, "text") | dict.fromkeys(guess.features, "features")
     if corpus and corpus.columns:
         coded = {column.name for column in corpus.columns if column.categories is not None}

@@ -105,15 +105,22 @@ def _from_path(features: FeatureSet, path: Path, scratch: Path) -> dict[str, Con
         return {name: (clean_text(_text(features, file)),) for name, file in texts.items()}
     if path.is_dir() or is_image(path):
         raise FeatureError(f"This study is of {_KINDS[inputs]}, so {path} must be a table or a text file.")
-    # How the source was laid out says something only of files like it.
-    alike = bool(
-        source and source.suffix.lower() in (path.suffix.lower(), "") and features.data.label is not None
-    )
+    # How the source was laid out says something only of files like it. A folder's tables have any ending.
+    like_ending = source is not None and source.suffix.lower() in (path.suffix.lower(), "")
+    alike = like_ending and (inputs == "table" or features.data.label is not None)
     is_table = inputs in ("vector", "table") or path.suffix.lower() in READERS.keys() - {".txt"}
     if not is_table and (lines := _lines(features, path, alike)) is not None:
         return _numbered(lines)
     form = format_in(features.data) if alike else Format()
-    form = replace(form, encoding=_encoding(features, path), sheet=None)
+    form = replace(
+        form, encoding=_encoding(features, path), sheet=form.sheet if path.resolve() == source else None
+    )
+    if (
+        form.separator
+        and path.suffix.lower() in (".csv", ".tsv", ".txt")
+        and form.separator not in _text(features, path)
+    ):
+        form = replace(form, separator=None)
     columns = _columns(features)
     table = open_table(
         path, Roles(text=tuple(columns)) if features.data.text else Roles(features=tuple(columns)), form

@@ -10,6 +10,8 @@ from qtlbench.featurize.examples import Content, Corpus, Example, Inputs, droppe
 from qtlbench.featurize.labels import GAPS
 from qtlbench.featurize.readers.measurements import (
     AN_ID,
+    EMPTY,
+    ROW_NUMBERS,
     choose_features,
     read_measurements,
     read_vectors,
@@ -111,7 +113,11 @@ def _labels(table: Table, roles: Roles, split: str | None, train: Table) -> list
     assert roles.label is not None
     if split == "test" and not table.has(roles.label):  # as in a competition, unless it has another name
         for position, heading in enumerate(table.headings):
-            if heading and not train.has(heading) and why_no_feature(table, position) not in _NOT_LABELS:
+            if (
+                heading
+                and not train.has(heading)
+                and why_no_feature(table, position) not in (AN_ID, ROW_NUMBERS, EMPTY)
+            ):
                 raise FeatureError(
                     f"{table.name} has no column {roles.label!r} (data.label), but has {heading!r}, which "
                     f"{train.name} lacks. If those are its labels, rename the column; if not, remove it."
@@ -122,9 +128,6 @@ def _labels(table: Table, roles: Roles, split: str | None, train: Table) -> list
     ]:
         raise FeatureError("data.label and data.text name the same column, which would give the answer away.")
     return table.cells(roles.label, "label")
-
-
-_NOT_LABELS = (AN_ID, "row numbers", "empty")
 
 
 def _splits(table: Table, roles: Roles, given: str | None) -> list[str | None]:

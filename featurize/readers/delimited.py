@@ -11,7 +11,7 @@ from qtlbench.errors import FeatureError
 from qtlbench.featurize.files import read_text
 from qtlbench.featurize.labels import label_key
 from qtlbench.featurize.readers.sheets import MOST_TITLE_ROWS, to_table
-from qtlbench.featurize.readers.table import Format, Roles, Table, positions
+from qtlbench.featurize.readers.table import Format, Roles, Table, count_names
 
 csv.field_size_limit(2**31 - 1)
 
@@ -35,12 +35,10 @@ def _separator(lines: pl.Series, names: list[str]) -> str | None:
 
     sample = list(filter(str.strip, lines.head(MOST_TITLE_ROWS)))
     for line, separator in ((line, s) for line in sample for s in "\t,;|" if s in line):
-        if any(
-            positions([cell.strip("\"' ") for cell in line.split(separator)], name) for name in names[:10]
-        ):
+        if count_names([cell.strip("\"' ") for cell in line.split(separator)], names):
             return separator
     dialect = clevercsv.Detector().detect("\n".join(sample)[:20_000], delimiters=list("\t,;|"))
-    return dialect and dialect.delimiter
+    return dialect.delimiter if dialect else None
 
 
 def split_rows(name: str, lines: pl.Series, separator: str, quote: str | None) -> pl.DataFrame:

@@ -52,7 +52,8 @@ def read_class_folders(
     splits = _split_folders(folder, wanted)
     corpus = Corpus([], "text" if texts else "image")
     siblings = defaultdict(set)
-    guessed, empty = [], []
+    guessed: list[str] = []
+    empty: list[Example] = []
     for file in wanted:
         name = printable_name(file)
         below = name.split("/")[1:] if splits else name.split("/")

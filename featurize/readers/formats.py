@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ import numpy as np
 import polars as pl
 
 from qtlbench.errors import FeatureError, first_line, some
+from qtlbench.featurize.examples import plain
 from qtlbench.featurize.files import read_text
 from qtlbench.featurize.readers.delimited import read_delimited, split_rows
 from qtlbench.featurize.readers.sheets import MOST_TITLE_ROWS, to_table
-from qtlbench.featurize.readers.table import Format, Roles, Table, as_column, positions
+from qtlbench.featurize.readers.table import Format, Roles, Table, as_column, count_names
 
 VOLUMES = "Volumes (3-D images) are not supported. Save one slice of each as an image."
 _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\S)""")
@@ -91,7 +93,12 @@ def _npz(path: Path, roles: Roles, form: Format) -> Table:
         )
     readable = {name: array for name, array in arrays.items() if array is not None}
     rows = max(lengths.values() or map(len, readable.values()), default=0)
-    columns = {name: as_column(array) for name, array in readable.items() if len(array) == rows}
+    vectors = roles.features or ("features",)
+    columns = {
+        name: as_column(array[:, 0] if array.shape[1:] == (1,) and (name,) != vectors else array)
+        for name, array in readable.items()
+        if len(array) == rows
+    }
     table = Table(path.name, list(columns), list(columns.values()), range(1, rows + 1))
     if others := [name for name in arrays if name not in columns]:
         table.notes.append(f"Passed over arrays of Python objects or of another length: {some(others)}.")
@@ -115,9 +122,13 @@ def _json(path: Path, roles: Roles, form: Format) -> Table:
                 f'{path.name} {unit} {number} is not an object like {{"text": ..., "label": ...}}.'
             )
     counts = Counter(key for value in values.values() for key in value)
-    wanted = {i for name in roles.names() for i in positions(list(counts), name)}
+    wanted = set(map(plain, roles.names()))
     # Objects need not share their keys, so a column is built only where it can matter.
-    keys = [key for i, key in enumerate(counts) if i < 100 or i in wanted or 100 * counts[key] >= len(values)]
+    keys = [
+        key
+        for i, key in enumerate(counts)
+        if i < 100 or plain(key) in wanted or 100 * counts[key] >= len(values)
+    ]
     columns = [as_column([value.get(key) for value in values.values()]) for key in keys]
     return Table(path.name, keys, columns, list(values), unit, notes)
 
@@ -149,11 +160,10 @@ def _arff(path: Path, roles: Roles, form: Format) -> Table:
     table = to_table(path.name, split_rows(path.name, lines, ",", quote), Roles(), False, ",")
     if len(table.columns) != len(attributes):
         raise FeatureError(f"{path.name} declares {len(attributes)} columns, and has {len(table.columns)}.")
-    table.headings, table.notes = [name.strip("\"'") for name, _ in attributes], table.notes + notes
     for position, (_, kind) in enumerate(attributes):
         column = table.columns[position].replace("?", "")
         table.columns[position] = column.cast(pl.Categorical) if kind == "{" else column
-    return table
+    return replace(table, headings=[name.strip("\"'") for name, _ in attributes], notes=table.notes + notes)
 
 
 def _workbook(path: Path, roles: Roles, form: Format) -> Table:
@@ -184,8 +194,8 @@ def _workbook(path: Path, roles: Roles, form: Format) -> Table:
 def _has_columns(rows: pl.DataFrame, names: list[str]) -> bool:
     """Without names to look for, any sheet of several rows and columns will do."""
     top = rows["cells"].head(MOST_TITLE_ROWS).to_list()
-    exact = [name for name in names[:10] if "*" not in name]
-    return len(top) > 1 and any(len(row) > 1 and all(positions(row, name) for name in exact) for row in top)
+    exact = list({plain(name) for name in names if "*" not in name})
+    return len(top) > 1 and any(len(row) > 1 and count_names(row, exact) == len(exact) for row in top)
 
 
 READERS = {

@@ -8,9 +8,9 @@ import polars as pl
 from qtlbench.errors import FeatureError
 from qtlbench.featurize.examples import plain, splits_of
 from qtlbench.featurize.labels import LABEL_HEADINGS, MOST_CLASSES, label_key
-from qtlbench.featurize.readers.measurements import AN_ID, holds_vectors, why_no_feature
+from qtlbench.featurize.readers.measurements import AN_ID, FREE_TEXT, holds_vectors, why_no_feature
 from qtlbench.featurize.readers.numbers import words
-from qtlbench.featurize.readers.table import Table, is_nested
+from qtlbench.featurize.readers.table import MULTI_LABEL, Table, is_nested
 
 _TEXT_HEADING = re.compile(
     r"(.*[ _])?(text|sentence|review|tweet|message|body|content|question|abstract)s?\d?"
@@ -32,7 +32,14 @@ class Guess:
 
 
 def guess_columns(table: Table, may_name_splits: bool) -> Guess:
-    flat = [i for i, column in enumerate(table.columns) if not is_nested(column)]
+    flat = [
+        i
+        for i, column in enumerate(table.columns)
+        if not (is_nested(column) or column.dtype in (pl.Binary, pl.Duration))
+    ]
+    for heading, column in zip(table.headings, table.columns, strict=True):
+        if plain(heading) in ("label", "labels", "y") and is_nested(column):
+            raise FeatureError(f"The column {heading!r} of {table.name} holds lists. {MULTI_LABEL}")
     kinds = {i: table.columns[i].n_unique() for i in flat}
     reasons = {i: reason for i in range(len(table.columns)) if (reason := why_no_feature(table, i))}
     split = next((i for i in flat if may_name_splits and kinds[i] <= 10 and _names_splits(table, i)), None)
@@ -44,9 +51,7 @@ def guess_columns(table: Table, may_name_splits: bool) -> Guess:
         i: "restates the label" for i in others if i in flat and _restates(table, i, guess.label, kinds)
     }
     measured = [i for i in others if i not in reasons]
-    wordiness = {
-        i: _wordiness(table.columns[i]) for i in others if reasons.get(i) in (None, "names or free text")
-    }
+    wordiness = {i: _wordiness(table.columns[i]) for i in others if reasons.get(i) in (None, FREE_TEXT)}
     prose = [i for i in wordiness if _is_prose(table, i, wordiness[i], kinds[i])]
     numeric = sum(wordiness[i] == 0 for i in measured)
     if vectors := [i for i in others if holds_vectors(table.columns[i])]:
@@ -118,7 +123,7 @@ def _restates(table: Table, position: int, label: int, kinds: dict[int, int]) ->
 
 def _wordiness(column: pl.Series) -> float:
     """Words a cell. Some scripts have no spaces, so two of their characters count as a word."""
-    if column.dtype != pl.String:
+    if column.dtype != pl.String or not column.head(1000).str.contains(r"\p{L}{2}").any():
         return 0
     cells = words(column.head(1000)).drop_nulls()
     counts = cells.str.count_matches(

@@ -14,10 +14,10 @@ from qtlbench.featurize.readers.table import Roles, Table, is_nested
 from qtlbench.featurize.settings import Column
 
 MOST_CATEGORIES = 1000
-AN_ID = "an id"
+AN_ID, ROW_NUMBERS, FREE_TEXT, EMPTY = "an id", "row numbers", "names or free text", "empty"
 _ROW_HEADING = re.compile(r"(index|idx|row ?(no|num|number|names)?|unnamed 0|index level 0)")
 _ID_HEADING = re.compile(
-    r"(.* )?(id|uuid|guid|mrn)|id .*|(sample|record|case) ?(id|no|nr|number|code( number)?)"
+    r"(.* )?(id|uuid|guid|mrn)|id .*|(sample|record|case) ?(id|no|nr|number|code( number)?)?"
     r"|(patient|subject|participant|person|user|customer) ?(id|no|nr|num|number|code|name)?"
 )
 
@@ -30,36 +30,36 @@ def why_no_feature(table: Table, position: int) -> str | None:
     if is_dates(column):
         return "dates"
     heading = re.sub(r"(?<=[a-z])(?=I[dD]$)|[\W_]+", " ", table.headings[position]).strip().lower()
-    top = words(column.head(1000)).drop_nulls()
-    if top.str.contains(r"^[-+\d ,.']*[.,]\d+([eE][-+]?\d+)?$").any() and _mostly(top, r"^[-+]?\d"):
+    if _mostly(column.head(1000).cast(pl.String), r"^-?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?$"):
         return None  # fractions are measured
     cells = words(column).drop_nulls()
     rows, kinds = len(cells), cells.n_unique()
     if not rows:
-        return "empty"
-    if _mostly(cells, r"^-?\d+$"):
-        whole = cells.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-        counts_rows = kinds == len(column) >= 10 and (
-            np.ptp(whole) < 1.1 * rows or _ROW_HEADING.fullmatch(heading)
-        )
-        if counts_rows:
-            return "row numbers"
-        leads = position == 0 and not heading and kinds > 0.9 * rows > 50 and whole.min() >= 1000
-        return AN_ID if leads or (kinds > 2 and _ID_HEADING.fullmatch(heading)) else None
-    if kinds > 2 and _ID_HEADING.fullmatch(heading):
+        return EMPTY
+    if _ID_HEADING.fullmatch(heading) and kinds > (20 if heading in ("case", "sample", "record") else 2):
         return AN_ID
-    if _mostly(cells, QUANTITY):
-        return None  # numbers with something about them, which reading them will name
+    if _mostly(cells, r"^-?\d+$"):
+        return _why_not_counts(cells, heading, position == 0)
     numbered = (
-        kinds >= 15
-        and _mostly(cells, r"^\S* ?\S*\d\S*$")
+        _mostly(cells, r"^[\p{L}#]\S* ?\S*\d\S*$|^\p{L}\d")
         and cells.str.replace_all(r"\d+", "").n_unique() == 1
     )
-    if numbered or _mostly(cells, r"^[[:xdigit:]-]{16,}$"):
+    if kinds >= 15 and (numbered or _mostly(cells, r"^[[:xdigit:]-]{16,}$")):
         return AN_ID
-    if kinds > MOST_CATEGORIES or (2 * kinds > rows and kinds > 10):
-        return "names or free text"
-    return None
+    # Numbers with something about them are not left out: reading them names the first.
+    varied = kinds > MOST_CATEGORIES or (2 * kinds > rows and kinds > 10)
+    return FREE_TEXT if varied and not _mostly(cells, QUANTITY) else None
+
+
+def _why_not_counts(cells: pl.Series, heading: str, first: bool) -> str | None:
+    """The same for a column that is mostly whole numbers."""
+    rows, kinds = len(cells), cells.n_unique()
+    if cells.filter(~cells.str.contains(QUANTITY)).n_unique() > max(10, kinds / 20):  # as tickets are
+        return FREE_TEXT
+    whole = cells.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    if kinds == len(whole) == rows >= 10 and (np.ptp(whole) < 1.1 * rows or _ROW_HEADING.fullmatch(heading)):
+        return ROW_NUMBERS
+    return AN_ID if first and not heading and kinds > 0.9 * rows > 50 and whole.min() >= 1000 else None
 
 
 def _mostly(cells: pl.Series, pattern: str) -> bool:
@@ -131,7 +131,7 @@ def read_measurements(
     for index, name in enumerate(features):
         cells, place = _stacked(tables, name)
         if unused:
-            cells = cells.clone().scatter(list(unused), None)
+            cells = cells.set(pl.int_range(len(cells), eager=True).is_in(unused), None)
         categories = known[index].categories if known else None
         coded = categories is not None or first.position(name, "features") in codes
         numbers = None if coded else read_numbers(cells, mark, place, bool(known))

@@ -40,9 +40,10 @@ def read_memory(
         table = memory_table(x, "the test X" if split == "test" else "X", vectors, folder, as_table)
         if not parts:
             roles = _roles(table, roles, vectors, is_frame(x))
-        label, group = _attach(table, y, "y"), _attach(table, of_group, "groups")
-        parts.append((split, table))
-    roles = replace(roles, label=label, group=roles.group if group is None else group)
+        parts.append((split, _with_column(_with_column(table, y, "y"), of_group, "groups")))
+    roles = replace(
+        roles, label=_heading(labels, "y") or roles.label, group=_heading(groups, "groups") or roles.group
+    )
     inputs: Inputs = "vector" if vectors else "image" if roles.image else "pair" if roles.text[1:] else "text"
     return read_tables(parts, roles, inputs, data.decimal)
 
@@ -108,7 +109,7 @@ def _column(series: Any) -> pl.Series:
     if isinstance(series, pl.Series):
         return series
     try:
-        column = pl.from_pandas(series)
+        column = pl.Series(series)
     except (TypeError, ValueError):  # cells of several types
         column = as_column(series.astype(object).where(series.notna(), None).tolist())
     return column.cast(pl.String).cast(pl.Categorical) if series.dtype == "category" else column
@@ -144,10 +145,14 @@ def _roles(table: Table, roles: Roles, vectors: bool, frame: bool) -> Roles:
     return replace(roles, text=roles.text or every)
 
 
-def _attach(table: Table, values: Any, name: str) -> str | None:
-    """Makes the values a column of the table, unless they name one, and gives its heading."""
+def _heading(values: Any, name: str) -> str | None:
+    return values if values is None or isinstance(values, str) else f"({name})"
+
+
+def _with_column(table: Table, values: Any, name: str) -> Table:
+    """The table with the values as its last column, unless they name one."""
     if values is None or isinstance(values, str):
-        return values
+        return table
     if hasattr(values, "notna") and not is_frame(values):
         column = _column(values)
     else:
@@ -159,6 +164,4 @@ def _attach(table: Table, values: Any, name: str) -> str | None:
         raise FeatureError(
             f"{table.name} has {len(table.numbers):,} rows, and its {name} has {len(column):,}."
         )
-    table.headings.append(f"({name})")
-    table.columns.append(column)
-    return table.headings[-1]
+    return replace(table, headings=[*table.headings, f"({name})"], columns=[*table.columns, column])

@@ -12,7 +12,8 @@ Place = Callable[[int], str]  # names the cell in a row
 
 _TRUTHS = {"false": "0", "true": "1", "no": "0", "yes": "1"}
 _FEW = 20  # so few different values may be codes: 1, 2, 3 and "4 or more"
-QUANTITY = r"^[\p{Sc}(<>~]?\s*[-+\x{2212}]?[\d.,\s]*\d\s*([\p{Sc}%)-]|\s\p{L}{1,5})?$"  # $5, (3), 12 mg
+# A number with something about it: $5, (3), 12 mg, 120/80.
+QUANTITY = r"^[\p{Sc}(<>~]?\s*[-+\x{2212}]?[\d.,\s]*\d\s*([\p{Sc}%)-]|\s?\p{L}{1,5}|/\d+)?$"
 _DATE = r"^(\d{1,4}[-/]\d\d?[-/]\d{1,4}|\d\d?\.\d\d?\.\d{4}|\d\d?[ -]\p{L}{3,9}[ -]\d{2,4})([ T].*)?$"
 
 
@@ -25,19 +26,19 @@ def words(column: pl.Series) -> pl.Series:
 def is_dates(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype.is_temporal()
-    cells = words(column.head(1000)).drop_nulls()
-    return 2 * cells.str.contains(_DATE).sum() > len(cells)
+    dates = column.head(1000).str.contains(_DATE).sum()
+    return dates > 0 and 2 * dates > words(column.head(1000)).count()
 
 
 def decimal_mark(columns: Iterable[pl.Series]) -> str | None:
-    """The mark that a table's unambiguous numbers use, if they agree."""
+    """The mark that a table's unambiguous numbers use, if it holds commas and they agree."""
+    written = [column for column in columns if column.dtype == pl.String]
     marks = set()
-    for column in columns:
-        if column.dtype == pl.String:
-            cells = words(column.head(1000))
-            point, comma = (_written_with(cells, mark).count() for mark in ".,")
-            if point != comma and 2 * max(point, comma) > cells.count():
-                marks.add("." if point > comma else ",")
+    for column in written if any(column.str.contains(",", literal=True).any() for column in written) else []:
+        cells = words(column.head(1000))
+        point, comma = (_written_with(cells, mark).count() for mark in ".,")
+        if point != comma and 2 * max(point, comma) > cells.count():
+            marks.add("." if point > comma else ",")
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -53,8 +54,8 @@ def _written_with(cells: pl.Series, mark: str) -> pl.Series:
 def _parsed(column: pl.Series, mark: str | None, place: Place) -> tuple[pl.Series, pl.Series]:
     """The numbers, and the cells that are neither numbers nor missing; each null elsewhere."""
     numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String and mark != "," else None
-    if numbers is not None and not words(column.filter(numbers.is_null())).count():  # as most columns are
-        return numbers, column.clear(len(column))
+    if numbers is not None and not (numbers.has_nulls() and words(column.filter(numbers.is_null())).count()):
+        return numbers, column.clear(len(column))  # as most columns are
     cells = column.cast(pl.String).str.strip_chars()
     cells = cells.set(cells.str.to_lowercase().is_in(GAPS), None)
     point, comma = _written_with(cells, "."), _written_with(cells, ",")

@@ -5,7 +5,7 @@ import polars as pl
 from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.examples import dropped
 from qtlbench.featurize.labels import GAPS
-from qtlbench.featurize.readers.table import Roles, Table, positions
+from qtlbench.featurize.readers.table import Roles, Table, count_names
 
 MOST_TITLE_ROWS = 100
 
@@ -54,7 +54,7 @@ def _find_start(
     rows: pl.DataFrame, top: list[list[str]], roles: Roles, header: bool | None
 ) -> tuple[int, bool]:
     """The index of the table's first row, below any title, and whether that row is a header."""
-    matches = [sum(bool(positions(row, name)) for name in roles.names()[:10]) for row in top]
+    matches = [count_names(row, roles.names()) for row in top]
     if max(matches) and header is not False:
         return matches.index(max(matches)), True
     filled = [sum(map(bool, row)) for row in top]

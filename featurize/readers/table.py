@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -58,15 +59,25 @@ class Table:
     def place(self, row: int) -> str:
         return f"{self.name} {self.unit} {self.numbers[row]}"
 
+    @cached_property
+    def _namesakes(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for position, heading in enumerate(self.headings):
+            found.setdefault(plain(heading), []).append(position)
+        return found
+
+    def _find(self, name: str) -> list[int]:
+        """Case and spacing count only between headings that differ in nothing else."""
+        alike = self._namesakes.get(plain(name), [])
+        return [position for position in alike if self.headings[position] == name] or alike
+
     def has(self, column: Column) -> bool:
-        return (
-            column < len(self.columns) if isinstance(column, int) else bool(positions(self.headings, column))
-        )
+        return column < len(self.columns) if isinstance(column, int) else bool(self._find(column))
 
     def column_at(self, position: int) -> Column:
         """What a study file calls this column: its heading, if that is its own."""
         heading = self.headings[position]
-        return heading if heading and self.headings.count(heading) == 1 else position
+        return heading if heading and self._find(heading) == [position] else position
 
     def position(self, column: Column, setting: str) -> int:
         if isinstance(column, int):
@@ -76,7 +87,7 @@ class Table:
                     f"{len(self.columns) - 1}. Check it, and data.separator."
                 )
             return column
-        found = positions(self.headings, column)
+        found = self._find(column)
         if len(found) > 1:
             raise FeatureError(
                 f"{self.name} has {len(found)} columns named {column!r}. "
@@ -104,8 +115,6 @@ class Table:
         """A column as text. Only a cell with nothing in it is empty: "NA" is a word like any other."""
         cells = []
         for row, value in enumerate(self.columns[self.position(column, setting)].to_list()):
-            if isinstance(value, list) and len(value) == 1 and setting == "label":
-                value = value[0]
             if isinstance(value, bytes):
                 value = value.decode(errors="replace")
             if not isinstance(value, str) and hasattr(value, "__len__"):
@@ -123,10 +132,9 @@ MULTI_LABEL = (
 )
 
 
-def positions(headings: Sequence[str], name: str) -> list[int]:
-    """Where a name stands. Case and spacing count only between headings that differ in nothing else."""
-    exact = [i for i, heading in enumerate(headings) if heading == name]
-    return exact or [i for i, heading in enumerate(headings) if plain(heading) == plain(name)]
+def count_names(cells: Sequence[str], names: Sequence[str]) -> int:
+    """How many of the names a row holds, as a header would."""
+    return len(set(map(plain, cells)) & set(map(plain, names)))
 
 
 def is_nested(column: pl.Series) -> bool:

@@ -84,7 +84,7 @@ FORMS = {
     .write_csv(),
     "lines.jsonl": FRAME.write_ndjson(),
     "list.json": json.dumps(FRAME.to_dicts(), indent=1),
-    "weka.arff": ARFF,
+    "weka.arff": ARFF + "% no label\n1,2,Oslo,true,?\n",
 }
 
 
@@ -141,6 +141,11 @@ def test_a_few_codes_that_mix_numbers_and_words_are_categories(read):
     assert corpus.columns[0].categories == ("2", "3", "4", "5more")
 
 
+def test_numbers_among_many_different_words_are_no_measurements(read):
+    rows = (f"{'PC ' * (n % 4 == 0)}{n * 7919},{n % 9},{n % 2}\n" for n in range(80))
+    assert [column.name for column in read("ticket,age,label\n" + "".join(rows)).columns] == ["age"]
+
+
 def test_an_ambiguous_comma_needs_the_key_or_another_column(read):
     rows = [f"{n + 1},{n}25;{n % 2}" for n in range(9)]
     with pytest.raises(
@@ -157,6 +162,7 @@ def test_an_ambiguous_comma_needs_the_key_or_another_column(read):
     [
         (CSV.replace("308.625", "high"), {}, "line 6, column 'dose': '-high' is not a number"),
         (CSV.replace("\n27,", "\nold,"), {}, "line 3, column 'age': 'old' is not a number"),
+        (with_doses("{:.0f}kg".format), {}, "line 2, column 'dose': '-1543kg' is not a number"),
         (with_doses("{} mg".format), {}, "line 2, column 'dose': '-1543.125 mg' is not a number"),
         (CSV.replace("-308.625", "1e99"), {}, "line 6, column 'dose': 1e99 is infinite or too large"),
         (CSV.replace("-308.625", "-308,625"), {}, "line 6 does not have the table's 5 cells"),
