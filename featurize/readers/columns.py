@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from qtlbench.errors import FeatureError, some
-from qtlbench.featurize.examples import Content, Corpus, Example, Inputs, dropped, splits_of
+from qtlbench.featurize.examples import Content, Corpus, Example, Inputs, dropped, plain, splits_of
 from qtlbench.featurize.labels import GAPS
 from qtlbench.featurize.readers.measurements import (
     AN_ID,
@@ -54,7 +54,7 @@ def read_tables(parts: Sequence[Part], roles: Roles, inputs: Inputs, decimal: st
                 continue
             if splits[row] == "" and label:
                 raise _unknown_split(table, row, "")
-            if label and roles.group is not None and groups[row].lower() in GAPS:
+            if label and roles.group is not None and groups[row] in GAPS:
                 raise FeatureError(f"{table.place(row)} has no {roles.group!r} (data.group). Give it one.")
             name = f"{split}:{number}" if split else str(number)
             corpus.examples.append(
@@ -144,8 +144,8 @@ def _splits(table: Table, roles: Roles, given: str | None) -> list[str | None]:
 def _groups(table: Table, roles: Roles) -> list[str]:
     if roles.group is None:
         return [""] * len(table.numbers)
-    # One file's 7.0 is another's 7.
-    return [cell.removesuffix(".0") for cell in table.cells(roles.group, "group")]
+    # One file's 7.0 is another's 7, and P01 is p01.
+    return [plain(cell).removesuffix(".0") for cell in table.cells(roles.group, "group")]
 
 
 def _unknown_split(table: Table, row: int, cell: str) -> FeatureError:

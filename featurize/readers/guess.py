@@ -1,7 +1,7 @@
 """What each column of a table is likely to be for."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -16,7 +16,10 @@ _TEXT_HEADING = re.compile(
     r"(.*[ _])?(text|sentence|review|tweet|message|body|content|question|abstract)s?\d?"
 )
 _PERSON = re.compile(r"patient|subject|participant|person|user|customer|speaker|author")
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # two of these characters count as a word
+_WORD = rf"[{_UNSPACED}]{{2}}|[\p{{L}}--[{_UNSPACED}]]{{2,}}"
 _FEWEST_GROUPS = 10
+RESTATES = "restates the label"
 
 
 @dataclass
@@ -24,76 +27,72 @@ class Guess:
     """Columns by position."""
 
     label: int
-    split: int | None = None
-    group: int | None = None
-    text: list[int] = field(default_factory=list)
-    features: list[int] = field(default_factory=list)
-    left_out: dict[int, str] = field(default_factory=dict)  # each with the reason
+    split: int | None
+    group: int | None
+    text: list[int]
+    features: list[int]
+    left_out: dict[int, str]  # each with the reason
 
 
 def guess_columns(table: Table, may_name_splits: bool) -> Guess:
-    flat = [
-        i
-        for i, column in enumerate(table.columns)
-        if not (is_nested(column) or column.dtype in (pl.Binary, pl.Duration))
+    kinds = {}  # how many different values each column of single values has
+    for i, column in enumerate(table.columns):
+        if is_nested(column) and plain(table.headings[i]) in ("label", "labels", "y"):
+            raise FeatureError(f"The column {table.headings[i]!r} of {table.name} holds lists. {MULTI_LABEL}")
+        if not is_nested(column) and column.dtype not in (pl.Binary, pl.Duration):
+            kinds[i] = column.n_unique()
+    unfit = {i: reason for i in range(len(table.columns)) if (reason := why_no_feature(table, i))}
+    split = next((i for i in kinds if may_name_splits and kinds[i] <= 10 and _names_splits(table, i)), None)
+    label = _label(table, [i for i in kinds if i != split and kinds[i] <= 4 * MOST_CLASSES], unfit)
+    others = [i for i in range(len(table.columns)) if i not in (label, split)]
+    unfit |= {i: RESTATES for i in others if i in kinds and _restates(table, i, label, kinds)}
+    text, features = _inputs(table, others, unfit, kinds)
+    unused = sorted(set(others) - {*text, *features})
+    group = _group(table, [i for i in unused if i in unfit and i in kinds], unfit)
+    usual = "the study is of texts" if text else "the study is of vectors"
+    return Guess(label, split, group, text, features, {i: unfit.get(i, usual) for i in unused if i != group})
+
+
+def _inputs(
+    table: Table, columns: list[int], unfit: dict[int, str], kinds: dict[int, int]
+) -> tuple[list[int], list[int]]:
+    """The columns of texts, or else those of features."""
+    if vectors := [i for i in columns if holds_vectors(table.columns[i])]:
+        return [], [next((i for i in vectors if table.headings[i] == "features"), vectors[0])]
+    wordiness = {i: _wordiness(table.columns[i]) for i in columns if unfit.get(i) != RESTATES}
+    wordy = sorted(filter(wordiness.get, wordiness), key=wordiness.__getitem__, reverse=True)
+    prose = [
+        i for i in wordy if unfit.get(i) in (None, FREE_TEXT) and _is_prose(table, i, wordiness[i], kinds[i])
     ]
-    for heading, column in zip(table.headings, table.columns, strict=True):
-        if plain(heading) in ("label", "labels", "y") and is_nested(column):
-            raise FeatureError(f"The column {heading!r} of {table.name} holds lists. {MULTI_LABEL}")
-    kinds = {i: table.columns[i].n_unique() for i in flat}
-    reasons = {i: reason for i in range(len(table.columns)) if (reason := why_no_feature(table, i))}
-    split = next((i for i in flat if may_name_splits and kinds[i] <= 10 and _names_splits(table, i)), None)
-    guess = Guess(
-        _label(table, [i for i in flat if i != split and kinds[i] <= 4 * MOST_CLASSES], reasons), split
-    )
-    others = [i for i in range(len(table.columns)) if i not in (guess.label, split)]
-    reasons |= {
-        i: "restates the label" for i in others if i in flat and _restates(table, i, guess.label, kinds)
-    }
-    measured = [i for i in others if i not in reasons]
-    wordiness = {i: _wordiness(table.columns[i]) for i in others if reasons.get(i) in (None, FREE_TEXT)}
-    prose = [i for i in wordiness if _is_prose(table, i, wordiness[i], kinds[i])]
-    numeric = sum(wordiness[i] == 0 for i in measured)
-    if vectors := [i for i in others if holds_vectors(table.columns[i])]:
-        guess.features = [next((i for i in vectors if table.headings[i] == "features"), vectors[0])]
-    elif prose and numeric < (
-        10 if any(wordiness[i] >= 10 or _is_headed_text(table, i) for i in prose) else 3
-    ):
-        first, *rest = sorted(prose, key=wordiness.__getitem__, reverse=True)
-        guess.text = sorted([first, *[i for i in rest if wordiness[i] >= 3][:1]])
-    elif measured:
-        guess.features = measured
-    elif lettered := [
-        i for i in others if i in flat and reasons[i] != "restates the label" and _wordiness(table.columns[i])
-    ]:
-        guess.text = [max(lettered, key=lambda i: _wordiness(table.columns[i]))]
-    else:
+    measured = [i for i in columns if i not in unfit]
+    # A review may come with a few counts, and a table of measurements with a column of remarks.
+    plainly_text = any(wordiness[i] >= 10 or _is_headed_text(table, i) for i in prose)
+    if prose and sum(not wordiness[i] for i in measured) < (10 if plainly_text else 3):
+        return sorted(prose[:1] + [i for i in prose[1:2] if wordiness[i] >= 3]), []
+    if not measured and not wordy:
         raise FeatureError(f"No column of {table.name} holds texts, measurements or vectors.")
-    unused = [i for i in others if i not in guess.text + guess.features]
-    repeating = [
-        i
-        for i in unused
-        if (
-            reasons.get(i) == AN_ID
-            or (plain(table.headings[i]).endswith("name") and i in reasons and i in flat)
-        )
-        and _FEWEST_GROUPS <= kinds[i] < len(table.numbers)
-        and not words(table.columns[i]).has_nulls()
-    ]
-    guess.group = min(repeating, key=lambda i: not _PERSON.search(plain(table.headings[i])), default=None)
-    usual = "the study is of texts" if guess.text else "the study is of vectors"
-    guess.left_out = {i: reasons.get(i, usual) for i in unused if i != guess.group}
-    return guess
+    return ([], measured) if measured else (wordy[:1], [])
+
+
+def _group(table: Table, columns: list[int], unfit: dict[int, str]) -> int | None:
+    """An id or a name that repeats; a person's, where there are several."""
+    repeating = []
+    for i in columns:
+        if unfit[i] == AN_ID or plain(table.headings[i]).endswith("name"):
+            cells = words(table.columns[i]).drop_nulls()
+            if _FEWEST_GROUPS <= cells.n_unique() < len(cells) and len(cells) > 0.9 * len(table.numbers):
+                repeating.append(i)
+    return min(repeating, key=lambda i: not _PERSON.search(plain(table.headings[i])), default=None)
 
 
 def _names_splits(table: Table, position: int) -> bool:
-    """ "train" beside "car" and "bus" is a class, unless the heading says otherwise."""
+    """Among cars and buses, "train" is a class, unless the heading says otherwise."""
     splits = set(splits_of(words(table.columns[position]).drop_nulls().unique().to_list()).values())
     headed = plain(table.headings[position]) in ("split", "set", "subset", "partition", "fold")
     return "train" in splits and (headed or len(splits) > 1)
 
 
-def _label(table: Table, candidates: list[int], reasons: dict[int, str]) -> int:
+def _label(table: Table, candidates: list[int], unfit: dict[int, str]) -> int:
     """One with a label's usual name; or the last or first of a table of numbers; or the least varied."""
     cells = {i: words(table.columns[i]).drop_nulls() for i in candidates}
     kinds = {i: len({label_key(value[:200]) for value in cells[i].unique()}) for i in candidates}
@@ -107,7 +106,7 @@ def _label(table: Table, candidates: list[int], reasons: dict[int, str]) -> int:
             f"No column of {table.name} holds two or more classes that recur, so it has no labels."
         )
     named = [i for name in LABEL_HEADINGS for i in few if plain(table.headings[i]) == name]
-    few = [i for i in few if i not in reasons] or few
+    few = [i for i in few if i not in unfit] or few
     ends = [i for i in (len(table.columns) - 1, 0) if i in few and kinds[i] <= 30 and len(table.columns) > 4]
     return [*named, *sorted(ends, key=lambda i: kinds[i] > 10), min(reversed(few), key=kinds.__getitem__)][0]
 
@@ -122,13 +121,11 @@ def _restates(table: Table, position: int, label: int, kinds: dict[int, int]) ->
 
 
 def _wordiness(column: pl.Series) -> float:
-    """Words a cell. Some scripts have no spaces, so two of their characters count as a word."""
+    """Words a cell; 0 where most cells have none."""
     if column.dtype != pl.String or not column.head(1000).str.contains(r"\p{L}{2}").any():
         return 0
     cells = words(column.head(1000)).drop_nulls()
-    counts = cells.str.count_matches(
-        r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}|[\p{L}--\p{Han}--\p{Hiragana}--\p{Katakana}--\p{Thai}]{2,}"
-    )
+    counts = cells.str.count_matches(_WORD)
     return float(counts.sum()) / len(cells) if 2 * (counts > 0).sum() > len(cells) else 0
 
 
@@ -137,10 +134,6 @@ def _is_headed_text(table: Table, position: int) -> bool:
 
 
 def _is_prose(table: Table, position: int, wordiness: float, kinds: int) -> bool:
-    if (
-        "name" in plain(table.headings[position])
-        or not wordiness
-        or (4 * kinds <= len(table.numbers) and kinds < 50)
-    ):
-        return False
-    return wordiness >= 2.5 or _is_headed_text(table, position)
+    varied = kinds >= 50 or 4 * kinds > len(table.numbers)
+    named = "name" in plain(table.headings[position])
+    return varied and not named and (wordiness >= 2.5 or _is_headed_text(table, position))
