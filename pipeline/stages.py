@@ -107,8 +107,9 @@ def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[St
         if not train_missing([one for _, sweeps in opened for one in sweeps], session):
             result.fail(1, "Some runs are not stored. The same command continues the sweep.")
         for study, sweeps in opened:
-            for one in sweeps:
-                evaluate_missing(one, study.report.shots)
+            with result.watching(study.name):
+                for one in sweeps:
+                    evaluate_missing(one, study.report.shots)
         return [study for study, _ in opened]
     return []
 

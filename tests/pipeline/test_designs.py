@@ -154,3 +154,22 @@ def test_several_backbones_share_one_split_and_one_report(tmp_path):
     assert given.runs["backbone"].to_list() == ["narrow"] * 4 + ["wide"] * 4
     assert load_head(tmp_path / "study.toml", backbone="wide", out=project.out).features == 16
     assert "study (wide): 4 of 4 runs done" in project.call("status")
+
+
+@pytest.mark.slow
+def test_a_label_that_only_the_patient_decides_scores_chance_with_groups(tmp_path):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(100), 4)
+    markers = rng.normal(size=(100, 12))[patient] + rng.normal(scale=0.05, size=(400, 12))
+    table = pl.DataFrame(markers).with_columns(patient=patient, outcome=patient % 2)
+    table.write_csv(tmp_path / "visits.csv")
+    data = '[data]\nsource = "visits.csv"\nlabel = "outcome"\nfeatures = "column_*"\nfolds = 3\n'
+    rest = '[backbone]\nmodel = "none"\n[grid]\nqubits = 4\ndepth = 2\nseeds = 1\n'
+
+    def aurocs(study, **options):
+        (tmp_path / "study.toml").write_text(study)
+        return dict(Project(tmp_path).trained(**options).runs(**options).select("head", "test_auroc").rows())
+
+    grouped = aurocs(data + 'group = "patient"\n' + rest)
+    assert len(grouped) == 10
+    assert grouped == pytest.approx(dict.fromkeys(grouped, 0.5), abs=0.17)  # three standard errors
+    assert aurocs(data + rest + "baselines = []", heads="svm")["svm"] > 0.9
