@@ -89,9 +89,10 @@ def _part(
 ) -> tuple[QuantumScript, Sequence[int]] | None:
     """The whole, or else a light cone at one end of the chain, where it is narrowest."""
     order, noisy = range(len(tape.measurements)), circuit.is_noisy
-    is_held_whole = simulator != "mps" and not simulator.endswith(".tensor")
-    if circuit.wires <= (MOST_CHECKED_WIRES if is_held_whole else CONE_WIRES)[noisy]:
-        return tape, order
+    whole = (tape, order) if circuit.wires <= MOST_CHECKED_WIRES[noisy] else None
+    is_chain = simulator == "mps" or simulator.endswith(".tensor")
+    if whole and (circuit.wires <= CONE_WIRES[noisy] or not is_chain):
+        return whole
     [tape], _ = qml.transforms.decompose(
         tape,
         gate_set=set(),
@@ -99,7 +100,8 @@ def _part(
             len(gate.wires) <= 2 or isinstance(gate, StatePrepBase) or not gate.has_decomposition
         ),
     )
-    return widest_cone(tape, order[::-1] if from_the_end else order, CONE_WIRES[noisy], reuse=noisy)
+    cone = widest_cone(tape, order[::-1] if from_the_end else order, CONE_WIRES[noisy], reuse=noisy)
+    return cone or (whole if noisy else None)
 
 
 def _on_device(
@@ -125,11 +127,11 @@ def _on_device(
         for sign in (1, -1)
     ]
     try:
-        results = qml.execute([plain, *moved], qml.device(name, wires=plain.num_wires), diff_method=None)
+        results = qml.execute(moved, qml.device(name, wires=plain.num_wires), diff_method=None)
     except qml.exceptions.DeviceError:
         return None
-    values, ahead, behind = (np.hstack(r if len(tape.measurements) > 1 else [r]) for r in results)
-    return values, (ahead - behind) / (2 * step)
+    ahead, behind = (np.hstack(r if len(tape.measurements) > 1 else [r]) for r in results)
+    return (ahead + behind) / 2, (ahead - behind) / (2 * step)
 
 
 def _gradients(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import product
+from math import prod
 
 import torch
 from torch import Tensor
@@ -111,14 +112,20 @@ def _on_device(circuit: SizedCircuit, name: str, inputs: Tensor, weights: Tensor
     if circuit.source.pads:
         inputs = lightning.unit_rows(inputs, inputs.shape[-1])
     program, device = programs.program_of(circuit), devices.open_device(name, circuit.wires)
-    sizes = [torch.Size(shape).numel() for shape in circuit.weight_shapes.values()]
-    values = []
+    options = program.wires, programs.transform_of(circuit)
     with program.running(circuit.source.name):
-        for batch, flat in zip(inputs, weights, strict=True):
-            parts = zip(circuit.weight_shapes.items(), flat.split(sizes) if sizes else (), strict=True)
-            named = {name: part.reshape(shape) for (name, shape), part in parts}
-            transform = programs.transform_of(circuit)
-            values.append(
-                fallback.on_device(program.function, device, batch, named, program.wires, transform)
-            )
-    return torch.stack(values)
+        if not circuit.source.is_builtin:  # it may branch on its weights, so each model runs apart
+            calls = zip(inputs, (_named(circuit, flat) for flat in weights), strict=True)
+            return torch.stack([fallback.on_device(program.function, device, *c, *options) for c in calls])
+
+        def of_row(row: Tensor) -> object:
+            return program.function(row[: circuit.inputs], **_named(circuit, row[circuit.inputs :]))
+
+        rows = torch.cat([inputs, weights[:, None].expand(-1, inputs.shape[1], -1)], dim=2).flatten(0, 1)
+        return fallback.on_device(of_row, device, rows, {}, *options).unflatten(0, inputs.shape[:2])
+
+
+def _named(circuit: SizedCircuit, weights: Tensor) -> dict[str, Tensor]:
+    shapes = circuit.weight_shapes
+    parts = weights.split([prod(shape) for shape in shapes.values()])
+    return {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}

@@ -21,31 +21,33 @@ def test_links_lead_somewhere(path):
 def test_every_head_and_the_rule_of_auto_are_described():
     text = " ".join(page("heads.md").split())
     assert [name for name in HEADS if f"`{name}`" not in text] == []
-    ry, ry_rz = (min(n for n in range(1, 30) if LIBRARY[c].at(n, 6).simulator() == "mps") for c in ("ry", "ry-rz"))
+    ry, ry_rz = (
+        1 + max(n for n in range(1, 16) if LIBRARY[c].at(n, 6).simulator() != "mps") for c in ("ry", "ry-rz")
+    )
     assert f"at {ry} qubits for `ry`, and at {ry_rz} for `ry-rz`" in text
 
 
 def test_heads_in_torch():
     names = {}
-    exec(blocks("heads.md", "python")[0], names)
+    exec(blocks("heads.md", "python")[1], names)
     assert (names["logits"].shape, names["z"].shape) == ((8, 2), (6, 8, 33))
 
 
 @pytest.mark.slow
 def test_the_users_own_circuit(tmp_path):
-    (tmp_path / "reupload.py").write_text(blocks("heads.md", "python")[1])
-    (tmp_path / "own.toml").write_text(*blocks("heads.md", "toml"))
+    function = blocks("heads.md", "python")[0]
+    (tmp_path / "mine.py").write_text(function)
+    (tmp_path / "own.toml").write_text(blocks("heads.md", "toml")[0])
     shell(blocks("heads.md", "bash"), tmp_path)
-    verdicts = pl.read_csv(tmp_path / "data/reports/own/verdicts.csv").filter(head="reupload")
-    assert set(verdicts.drop_nulls("difference")["control"]) == {"classical", "encoding-only"}
-    with (tmp_path / "reupload.py").open("a") as file:
-        file.write("        qml.Hadamard(0)\n")
-    assert "12 of 18 runs done" in shell(["qtl status own.toml"], tmp_path)
+    verdicts = pl.read_csv(tmp_path / "data/reports/own/verdicts.csv").filter(head="mine")
+    assert set(verdicts.drop_nulls("difference")["control"]) == {"mine-twin", "mine-separable", "logistic"}
+    (tmp_path / "mine.py").write_text(function.replace("Hadamard", "SX"))
+    assert "6 of 15 runs done" in shell(["qtl status own.toml"], tmp_path)
 
 
 @pytest.mark.slow
 def test_using_a_trained_head(tmp_path, monkeypatch):
-    shell(["qtl features demo; qtl sweep demo --heads ry --qubits 4,6 --seeds 1"], tmp_path)
+    shell(["qtl features demo; qtl sweep demo --heads ry --qubits 4,6 --seeds 1 --cluster none"], tmp_path)
     printed = shell(blocks("trained-heads.md", "bash"), tmp_path)
     assert "1,024 shots" in printed and "noise 0.01" in printed
     assert pl.read_csv(tmp_path / "labels.csv").shape == (359, 12)

@@ -15,7 +15,7 @@ from qtlbench.errors import HeadError
 from qtlbench.heads.circuits.description import Circuit, Formula, Probabilities, Rotation
 from qtlbench.heads.simulators.choice import choose
 
-MAX_WIRES = 20  # shots are drawn from the probabilities of all the outcomes
+MAX_WIRES, MAX_NOISY_WIRES = 20, 12  # shots are drawn from the probabilities of all the outcomes
 _VALUES = 2**22  # probabilities that are held at once
 
 
@@ -113,7 +113,7 @@ def sampler(circuit: Circuit) -> str | None:
         chosen = [choose(setting.circuit) for setting in settings(circuit)]
     except HeadError:
         return None
-    return chosen[0]
+    return None if "density" in chosen and circuit.qubits > MAX_NOISY_WIRES else chosen[0]
 
 
 def estimate(
@@ -143,5 +143,5 @@ def _add_estimates(outputs: np.ndarray, setting: Setting, counts: np.ndarray, sh
         outputs[:, output] += np.bincount(rows, signs * frequencies, len(counts))
     for output, wires in setting.histograms:
         shifts = [setting.wires[::-1].index(wire) for wire in wires[::-1]]
-        columns = sum((outcomes >> shift & 1) << place for place, shift in enumerate(shifts))
+        columns = (outcomes[:, None] >> shifts & 1) @ (1 << np.arange(len(wires)))
         np.add.at(outputs, (rows, output + columns), frequencies)

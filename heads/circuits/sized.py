@@ -30,7 +30,7 @@ TOLERANCE = 1e-4  # of `SizedCircuit.check`
 CHECKED_EXAMPLES = 2
 # Without noise and with it: the widest circuit that is checked whole, and else the widest light cone.
 MOST_CHECKED_WIRES = {False: devices.MAX_QUBITS, True: 9}
-CONE_WIRES = {False: 18, True: 8}
+CONE_WIRES = {False: 18, True: 7}
 _BATCHED_WIRES = 12  # up to here default.qubit, which takes a batch at once, is faster than Lightning
 _QUICK_GATES = 50_000  # take a few seconds to trace
 
@@ -172,9 +172,7 @@ class SizedCircuit:
     def simulator(self, asked: str = "auto") -> str:
         """The one that will run it. Raises HeadError with the reason where none can."""
         devices.check_name(asked)
-        what = f"{self.source.name} at {counted(self.qubits, 'qubit')}" + f" and depth {self.depth}" * (
-            self.depth > 0
-        )
+        what = self.source.name + (f" at depth {self.depth}" if self.depth else "")
         if self.description and asked in ("auto", *OURS):
             try:
                 return choose(self.description, asked)
@@ -205,8 +203,8 @@ class SizedCircuit:
         """The seconds and the bytes of checking one run."""
         noisy, gates = self.is_noisy, self._facts.gates
         wires = min(self.wires, (CONE_WIRES if simulator == "mps" else MOST_CHECKED_WIRES)[noisy])
-        a_gate = 150e-6 + 20e-9 * 4**wires if noisy else 30e-6 + 1e-9 * 2**wires
-        an_example = 5e-3 + 150e-6 * gates + 3 * a_gate * gates * wires / self.wires
+        a_gate = 200e-6 + 80e-9 * 4**wires if noisy else 30e-6 + 1e-9 * 2**wires
+        an_example = 5e-3 + 150e-6 * gates + 2 * a_gate * gates * wires / self.wires
         return CHECKED_EXAMPLES * an_example, 64 * (4 if noisy else 2) ** wires
 
     def run(self, simulator: str, inputs: "Tensor", weights: Mapping[str, "Tensor"]) -> "Tensor":

@@ -3,7 +3,7 @@
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from inspect import getattr_static
 from math import prod
@@ -20,15 +20,17 @@ from qtlbench.heads.circuits.tapes.programs import load, output_counts, probed, 
 from qtlbench.heads.circuits.tapes.separable import entangles
 from qtlbench.heads.circuits.tapes.sketching import sketch
 
-_NOT_USERS = ("/proc", "/sys", sysconfig.get_path("stdlib"), Path(__file__).parents[2])
+_NOT_USERS = ("/proc", "/sys", sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 _watchers: list[set[Path]] = []
 _files_of: dict[PythonFile, dict[str, str]] = {}
 
 
 def survey(circuit: SizedCircuit) -> Facts:
     origin = circuit.source.origin
-    with _noting_files(origin) if isinstance(origin, PythonFile) else nullcontext({}) as files:
-        facts = _of_builtin(circuit) if circuit.source.is_builtin else _of_users(circuit)
+    if not isinstance(origin, PythonFile):
+        return _of_builtin(circuit) if circuit.source.is_builtin else _of_users(circuit)
+    with _noting_files(origin) as files:
+        facts = _of_users(circuit)
     return facts._replace(files=dict(files))
 
 
