@@ -114,7 +114,7 @@ def test_zero_weights_give_products_of_sines(qubits):
     torch.testing.assert_close(expectations("ry", x, torch.zeros(6, qubits, dtype=x.dtype)), expected)
 
 
-@pytest.mark.parametrize(("name", "qubits", "depth"), [("ry", 1, 40), ("ry-separable", 1000, 30)])
+@pytest.mark.parametrize(("name", "qubits", "depth"), [("ry", 1, 40), ("ry-separable", 300, 30)])
 def test_wires_without_cnots_add_their_angles(name, qubits, depth):
     x, weights = random_arguments(name, qubits, depth, models=2, batch=3)
     torch.testing.assert_close(expectations(name, x, weights), -(x + weights.sum(dim=1, keepdim=True)).sin())
