@@ -14,15 +14,12 @@ from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.session import Session
 from qtlbench.sweeps.trial import Outcome, carry_out, read_data
 
-_WORTH_A_CHILD_SECONDS = 2  # of work; with less, the others have finished it before the child has loaded
-
 
 def train_here(assignments: Sequence[Assignment], session: Session, node: Node) -> dict[str, str]:
     """Gives each failure's cause by run key."""
     reserved = [replace(assignment, memory=assignment.trial.memory) for assignment in assignments]
-    worthwhile = sum(assignment.trial.seconds for assignment in assignments) // _WORTH_A_CHILD_SECONDS
     fitting = node.memory // min(assignment.memory for assignment in reserved)
-    node = node._replace(cores=int(min(node.cores, session.workers or 1 + worthwhile, fitting)))
+    node = node._replace(cores=min(node.cores, fitting))
     with progress_bar("Training") as update, contextlib.ExitStack() as children:
         queue = _Queue(Dispatcher(reserved, session, [node], update))
         try:

@@ -12,6 +12,8 @@ from qtlbench.sweeps.machine import Node
 from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.tune.ray_setup import LOOPBACK, joined_cluster, own_cluster
 
+_LOADING_SECONDS = 3  # of a worker
+
 
 @dataclass(frozen=True)
 class Session:
@@ -34,6 +36,10 @@ class Session:
     def train(self, assignments: Sequence[Assignment]) -> dict[str, str]:
         """Train until all is done or the deadline comes. Gives each failure's cause by run key."""
         tasks, largest = len(assignments), max(assignment.trial.memory for assignment in assignments)
+        # A further worker pays only if the others would not have finished before it has loaded.
+        if not self.workers:
+            seconds = sum(assignment.trial.seconds for assignment in assignments)
+            tasks = min(tasks, 1 + int(seconds / _LOADING_SECONDS))
         if self.without_ray:
             from qtlbench.sweeps.in_process import train_here
 
