@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from sklearn.datasets import make_classification
 from timing import best_seconds, figure, print_table
 
-from qtlbench.heads.catalogue import HeadSpec
+from qtlbench.heads.catalogue import BASELINES, HeadSpec
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.simulators.autograd import without_denormals
 from qtlbench.heads.simulators.devices import LIGHTNING
-from qtlbench.heads.training.dataset import Task
+from qtlbench.heads.training.dataset import Dataset, Fold, Task
 from qtlbench.heads.training.loop import Training
 from qtlbench.heads.training.protocol import Problem, Split, TrainingSettings
+from qtlbench.heads.training.train import rehearse, train
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
 
@@ -66,6 +68,19 @@ def small_steps() -> None:
     for head in ("classical", "encoding-only", "ry", "ry-rz", "amplitude"):
         rows.append([f"`{head}`", figure(1e3 * step_seconds(HeadSpec(head, 4).canonical(), SEEDS, 0.4))])
     print_table("A training step: 4 qubits, six seeds x batch 4", ["head", "ms"], rows)
+
+
+def tuned_runs() -> None:
+    """Whole runs under `fair`, to the stop, beside the estimate that `qtl plan` gives."""
+    vectors, labels = make_classification(4000, 384, n_informative=20, random_state=0)
+    data = Dataset(vectors, labels, 2, [Fold(*np.split(np.arange(4000), [2600, 3200]))])
+    settings, rows = TrainingSettings(protocol="fair"), []
+    for head in ("classical", "ry", "ry-twin", "ry-separable", *BASELINES):
+        spec = HeadSpec(head, 4).canonical()
+        rehearse(spec, problem := Problem(384, 2, *map(len, data.folds[0])))
+        seconds = sum(run.seconds for run in train(spec, settings, data, range(SEEDS)))
+        rows.append([f"`{head}`", figure(seconds), figure(estimate(spec, settings, problem, SEEDS).seconds)])
+    print_table("Six tuned runs: 4 qubits, 4,000 rows of 384 features", ["head", "s", "estimate"], rows)
 
 
 def thesis_grid() -> None:

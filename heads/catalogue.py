@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from math import inf, prod
-from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple, get_args
+from math import prod
+from typing import Literal, NamedTuple, get_args
 
 from qtlbench.errors import HeadError, unknown
 from qtlbench.heads.circuits.library import LIBRARY
@@ -256,27 +255,3 @@ class HeadSpec:
             quantum=self.angle_count() if self.trains_angles else 0,
             input_layer=sum(map(prod, before)),
         )
-
-
-def whole(name: str, value: Any) -> int:
-    if not isinstance(value, Integral):
-        raise HeadError(f"Sizes are whole numbers, and {name} is {value!r}.")
-    return int(value)
-
-
-def checked_spec(
-    head: str,
-    qubits: Any,
-    depth: Any,
-    init_scale: Any,
-    simulator: str,
-    custom: CircuitSource | None,
-    input_layer: InputLayer,
-    noise: Any,
-) -> HeadSpec:
-    """From a caller's arguments, which no study file has checked."""
-    for name, value, most in (("init_scale", init_scale, inf), ("noise", noise, 1)):
-        if not (isinstance(value, Real) and 0 <= float(value) <= most):
-            raise HeadError(f"{name} is a number from 0 to {most}, not {value!r}.")
-    sizes = whole("qubits", qubits), whole("depth", depth)
-    return HeadSpec(head, *sizes, float(init_scale), str(simulator), custom, input_layer, float(noise))

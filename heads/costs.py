@@ -69,7 +69,7 @@ def _epochs(settings: TrainingSettings, batches: int) -> tuple[float, float]:
     """Of an average model, and of a stack's last one to stop."""
     if not settings.patience:
         return settings.epochs, settings.epochs
-    patience, learning = settings.patience_for(batches), 2 + 100 / batches**0.55
+    patience, learning = settings.patience_for(batches), 130 / batches**0.5
     return min(patience + learning, settings.epochs), min(patience + 3 * learning, settings.epochs)
 
 
@@ -82,9 +82,9 @@ def _head(spec: HeadSpec, settings: TrainingSettings, problem: Problem, seeds: i
     weights, units = models * (counts.classical + counts.biases), models * batch * counts.biases
     inner_layers = len(spec.input_layers(problem.features)) + len(spec.twin_layers(problem.features))
 
-    dispatch = 12e-6 + 30e-6 * inner_layers
+    dispatch = 25e-6 + 45e-6 * inner_layers
     a_weight = (0.55e-9 if weights > 2**20 else 0.3e-9) + 0.04e-9 * batch
-    a_step = weights * a_weight + 3e-9 * units + models * batch * (20e-9 + 0.3e-9 * problem.features)
+    a_step = weights * a_weight + 3e-9 * units + models * batch * (20e-9 + 0.4e-9 * problem.features)
     if settings.optimizer == "fadam":  # torch operations on each tensor of each model
         a_step += models * (400e-6 + 4e-9 * counts.classical)
     an_example = 50e-9 + counts.classical * 0.03e-9
@@ -105,9 +105,9 @@ def _baseline(name: str, problem: Problem, seeds: int) -> Cost:
     if name == "logistic":
         return Cost(0.1 + 2e-7 * rows * (features + 20) * scores**0.5, 8 * rows * features)
     if name == "trees":
-        return Cost(scores**0.7 * (0.3 + features * (2e-3 + 1e-6 * rows)), 12 * rows * features)
+        return Cost(scores**0.7 * (0.3 + features * (1e-3 + 0.3e-6 * rows)), 12 * rows * features)
     if name == "mlp":
-        return Cost(seeds * (0.3 + rows * (1e-4 + 1e-6 * features)), 8 * rows * features)
+        return Cost(seeds * (0.3 + rows * (1e-4 + 0.5e-6 * features)), 8 * rows * features)
     if rows <= EXACT_KERNEL_ROWS:
         return Cost(0.1 + rows**2 * (1e-7 * scores**0.7 + 2e-10 * features), 24 * rows**2)
     return Cost(3 + rows * LANDMARKS * (3e-7 + 1e-10 * features), 16 * rows * LANDMARKS)

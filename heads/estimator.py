@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from qtlbench.errors import HeadError
-from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec, InputLayer, checked_spec
+from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec, InputLayer
 from qtlbench.heads.circuits.source import CircuitSource
-from qtlbench.heads.models import restore_head
+from qtlbench.heads.models import checked_spec, restore_head
 from qtlbench.heads.training.dataset import Dataset, Fold, stratified_subset
 from qtlbench.heads.training.fitting import fit_fold
 from qtlbench.heads.training.protocol import TrainingSettings, TuneSettings

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +16,9 @@ from qtlbench.heads.catalogue import (
     HeadSpec,
     InputLayer,
     checked_spec,
-    whole,
 )
 from qtlbench.heads.circuits.sized import SizedCircuit
+from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.predictors import Predictor
 from qtlbench.heads.preparation import Preparation
@@ -122,6 +123,30 @@ class Head(nn.Module):
         return Network(self.spec.kind.activation, *parts, self.simulator, angles)
 
 
+def _whole(name: str, value: Any) -> int:
+    if not isinstance(value, Integral):
+        raise HeadError(f"Sizes are whole numbers, and {name} is {value!r}.")
+    return int(value)
+
+
+def checked_spec(
+    head: str,
+    qubits: Any,
+    depth: Any,
+    init_scale: Any,
+    simulator: str,
+    custom: CircuitSource | None,
+    input_layer: InputLayer,
+    noise: Any,
+) -> HeadSpec:
+    """From a caller's arguments, which no study file has checked."""
+    for name, value, most in (("init_scale", init_scale, math.inf), ("noise", noise, 1)):
+        if not (isinstance(value, Real) and 0 <= float(value) <= most):
+            raise HeadError(f"{name} is a number from 0 to {most}, not {value!r}.")
+    sizes = _whole("qubits", qubits), _whole("depth", depth)
+    return HeadSpec(head, *sizes, float(init_scale), str(simulator), custom, input_layer, float(noise))
+
+
 def build_head(
     name: str,
     features: int,
@@ -155,7 +180,7 @@ def build_head(
     if spec.is_baseline or spec.components:
         what = name if spec.is_baseline else 'input_layer="pca"'
         raise HeadError(f"{what} exists only once it is fitted to data. Use HeadClassifier.")
-    return Head(spec, whole("features", features), whole("classes", classes))
+    return Head(spec, _whole("features", features), _whole("classes", classes))
 
 
 def seeded_head(spec: HeadSpec, features: int, classes: int, seed: int) -> Head:

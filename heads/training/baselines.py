@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
@@ -52,7 +53,7 @@ def fit_baseline(name: str, task: Task, seed: int) -> tuple[Baseline, Predictor,
     """The best candidate, as a module too, and its point on each of CURVES."""
     present = np.bincount(task.train.labels, minlength=task.classes) > 0
     train, validation = (_rows(task, split, present) for split in (task.train, task.validation))
-    with warnings.catch_warnings(), threadpool_limits(1):
+    with warnings.catch_warnings(), threadpool_limits(1), config_context(skip_parameter_validation=True):
         warnings.simplefilter("ignore", ConvergenceWarning)  # `converged` says so
         candidates = [(fit, _predictor(fit.arrays, present)) for fit in _FITS[name](train, validation, seed)]
         found = [(_scores(task, task.validation, module), fit, module) for fit, module in candidates]

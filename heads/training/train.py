@@ -24,6 +24,7 @@ from qtlbench.heads.training.metrics import ACCURACY, LOSS, scores
 from qtlbench.heads.training.protocol import FailedRun, Problem, Split, TrainedRun, TrainingSettings
 
 MAX_STORED_WEIGHTS = 2**22
+_NARROW = 20  # qubits
 
 
 class Progress:
@@ -95,11 +96,12 @@ def rehearse(spec: HeadSpec, problem: Problem) -> None:
     """A tiny epoch. It compiles the kernels once for all workers, and finds a mistake in a user's circuit."""
     if spec.is_baseline:
         return
-    vectors = np.random.default_rng(0).normal(size=(9, spec.components or problem.features))
-    split = Split(vectors.astype(np.float32), np.arange(9) % 2)
+    # A batch of 5 and a batch of 1 take different kernels, but a wide circuit has room for few examples.
+    rows = 2 if spec.is_quantum and spec.qubits > _NARROW else 6
+    vectors = np.random.default_rng(0).normal(size=(rows, spec.components or problem.features))
+    split = Split(vectors.astype(np.float32), np.arange(rows) % 2)
     task = Task(split, Split(split.vectors[:1], split.labels[:1]), problem.classes, balanced=False)
-    # A batch of 8 and one of 1, which take different kernels.
-    training = Training(spec, TrainingSettings(protocol="thesis", batch_size=8), task, problem.features, [0])
+    training = Training(spec, TrainingSettings(protocol="thesis", batch_size=5), task, problem.features, [0])
     training.run_epoch()
     if spec.custom and training.records[0].diverged:
         raise HeadError(f"Your circuit in {spec.custom.name} gives NaN.")
