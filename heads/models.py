@@ -10,13 +10,7 @@ import torch
 from torch import nn
 
 from qtlbench.errors import HeadError
-from qtlbench.heads.catalogue import (
-    DEFAULT_DEPTH,
-    DEFAULT_INIT_SCALE,
-    HeadSpec,
-    InputLayer,
-    checked_spec,
-)
+from qtlbench.heads.catalogue import DEFAULT_DEPTH, DEFAULT_INIT_SCALE, HeadSpec, InputLayer
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.costs import choose_simulator
