@@ -15,7 +15,7 @@ from qtlbench.heads.circuits.source import Builtin, CircuitSource
 Array = Any
 LIBRARY: dict[str, CircuitSource] = {}
 
-_MARI = "Mari et al., Transfer learning in hybrid classical-quantum neural networks, arXiv:1912.08278"
+_MARI = "Mari et al. 2020, arXiv:1912.08278"
 _THESIS = "Quantum Transfer Learning for Natural Language Classification, MSc thesis, Edinburgh, 2024"
 
 
@@ -86,7 +86,7 @@ def amplitude(inputs: Array, weights: Array) -> None:
         _rotate(qml.RY, layer)
 
 
-@entry("Schuld et al., Circuit-centric quantum classifiers, arXiv:1804.00633", weights=("depth", "qubits", 3))
+@entry("Schuld et al. 2020, arXiv:1804.00633", weights=("depth", "qubits", 3))
 def strongly_entangling(inputs: Array, weights: Array) -> None:
     """angle encoding, then Rot layers with rings of CNOTs."""
     _rotate(qml.RX, inputs)
@@ -94,11 +94,7 @@ def strongly_entangling(inputs: Array, weights: Array) -> None:
         qml.StronglyEntanglingLayers(weights, range(len(inputs)))
 
 
-@entry(
-    "Pérez-Salinas et al., Data re-uploading for a universal quantum classifier, arXiv:1907.02085",
-    entangles_from=2,
-    weights=("depth", "qubits", 3),
-)
+@entry("Pérez-Salinas et al. 2020, arXiv:1907.02085", entangles_from=2, weights=("depth", "qubits", 3))
 def reupload(inputs: Array, weights: Array) -> None:
     """angle encoding and Rot in every layer, with rings of CZ between the layers."""
     for number, layer in enumerate(weights):
@@ -109,11 +105,7 @@ def reupload(inputs: Array, weights: Array) -> None:
             qml.Rot(*angles, wire)
 
 
-@entry(
-    "Abbas et al., The power of quantum neural networks, arXiv:2011.00027",
-    entangles_from=0,
-    weights=("depth + 1", "qubits"),
-)
+@entry("Abbas et al. 2021, arXiv:2011.00027", entangles_from=0, weights=("depth + 1", "qubits"))
 def zz_real_amplitudes(inputs: Array, weights: Array) -> None:
     """the ZZ feature map, then RY layers with ladders of CNOTs."""
     wires = range(len(inputs))
@@ -129,11 +121,7 @@ def zz_real_amplitudes(inputs: Array, weights: Array) -> None:
         _rotate(qml.RY, layer)
 
 
-@entry(
-    "Havlíček et al., Supervised learning with quantum-enhanced feature spaces, arXiv:1804.11326",
-    entangles_from=0,
-    weights=("depth + 1", "qubits", 2),
-)
+@entry("Havlíček et al. 2019, arXiv:1804.11326", entangles_from=0, weights=("depth + 1", "qubits", 2))
 def iqp(inputs: Array, weights: Array) -> None:
     """the IQP embedding twice, then RY and RZ layers with chains of CZ."""
     wires = range(len(inputs))
@@ -145,22 +133,14 @@ def iqp(inputs: Array, weights: Array) -> None:
         _ry_rz(layer)
 
 
-@entry(
-    "Bergholm et al., PennyLane: automatic differentiation of hybrid quantum-classical computations, "
-    "arXiv:1811.04968",
-    weights=("depth", "qubits"),
-)
+@entry("Bergholm et al. 2018, arXiv:1811.04968", weights=("depth", "qubits"))
 def basic_entangler(inputs: Array, weights: Array) -> None:
     """angle encoding, then RX layers with rings of CNOTs."""
     _rotate(qml.RX, inputs)
     qml.BasicEntanglerLayers(weights, range(len(inputs)))
 
 
-@entry(
-    "Kandala et al., Hardware-efficient variational quantum eigensolver for small molecules and quantum "
-    "magnets, arXiv:1704.05018",
-    weights=("depth + 1", "qubits", 2),
-)
+@entry("Kandala et al. 2017, arXiv:1704.05018", weights=("depth + 1", "qubits", 2))
 def efficient_su2(inputs: Array, weights: Array) -> None:
     """angle encoding, then RY and RZ layers with ladders of CNOTs."""
     _encode_from_plus(inputs)
@@ -170,11 +150,7 @@ def efficient_su2(inputs: Array, weights: Array) -> None:
         _ry_rz(layer)
 
 
-@entry(
-    "Sim et al., Expressibility and entangling capability of parameterized quantum circuits for hybrid "
-    "quantum-classical algorithms, arXiv:1905.10876 (circuit 19)",
-    weights=("depth", "qubits", 3),
-)
+@entry("circuit 19 of Sim et al. 2019, arXiv:1905.10876", weights=("depth", "qubits", 3))
 def controlled_rotations(inputs: Array, weights: Array) -> None:
     """angle encoding, then RX and RZ layers with rings of CRX."""
     qubits = len(inputs)
@@ -187,7 +163,7 @@ def controlled_rotations(inputs: Array, weights: Array) -> None:
 
 
 @entry(
-    "Hur et al., Quantum convolutional neural network for classical data classification, arXiv:2108.00661",
+    "Hur et al. 2022, arXiv:2108.00661",
     outputs=1,
     entangles_from=0,
     filters=("log2(qubits)", "depth", 3, 2),
@@ -214,11 +190,7 @@ def qcnn(inputs: Array, filters: Array, pooling: Array) -> Any:
 
 
 @entry(
-    "Grant et al., Hierarchical quantum classifiers, arXiv:1804.03680",
-    outputs=1,
-    entangles_from=0,
-    blocks=("qubits - 1", 2),
-    root=(1,),
+    "Grant et al. 2018, arXiv:1804.03680", outputs=1, entangles_from=0, blocks=("qubits - 1", 2), root=(1,)
 )
 def tree(inputs: Array, blocks: Array, root: Array) -> Any:
     """angle encoding, then a binary tree of RY and CNOT blocks, down to one wire."""

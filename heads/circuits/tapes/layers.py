@@ -42,8 +42,7 @@ def restored(origin: Layer, qubits: int) -> tuple[Callable[..., Any], dict[str, 
     """The QNode, the shapes of its weights, and its number of inputs."""
     given = pickle.loads(origin.pickled)
     if origin.width is None:
-        with torch.random.fork_rng(devices=[]):  # a layer draws its weights
-            layer = given(qubits)
+        layer = given(qubits)
         if not hasattr(layer, "qnode_weights"):
             raise HeadError(
                 f"The function must return a QuantumLayer or a TorchLayer, not a {type(layer).__name__}."

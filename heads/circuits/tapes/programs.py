@@ -1,5 +1,6 @@
 """A head's circuit in PennyLane's terms: its function, and the tape that this makes for one example."""
 
+import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -7,6 +8,7 @@ from functools import lru_cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
 import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
@@ -49,6 +51,20 @@ def blamed(name: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def seeded() -> Iterator[None]:
+    """Constants that the user's code draws are the same in every process, and a run's seed is spared."""
+    states = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+                seed(0)
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+
+
 @lru_cache(maxsize=256)
 def program_of(circuit: SizedCircuit) -> Program:
     source, origin, wires = circuit.source, circuit.source.origin, range(circuit.qubits)
@@ -60,7 +76,7 @@ def program_of(circuit: SizedCircuit) -> Program:
     if isinstance(origin, Layer):
         from qtlbench.heads.circuits.tapes.layers import restored
 
-        with blamed(source.name):
+        with blamed(source.name), seeded():
             node, shapes, inputs = restored(origin, circuit.qubits)
         return Program(node, inputs, shapes, None)
     from qtlbench.heads.circuits.imported import from_qasm
@@ -78,7 +94,7 @@ def load(source: CircuitSource, file: PythonFile) -> tuple[Callable[..., Any], M
     module.__file__ = str(file.path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     modules = Modules(file.path.parent, file.siblings)
-    with modules.active(), blamed(source.name), qml.QueuingManager.stop_recording():
+    with modules.active(), blamed(source.name), seeded(), qml.QueuingManager.stop_recording():
         run_text(source.text, module)
     function = getattr(module, source.function, None)
     if not callable(function):

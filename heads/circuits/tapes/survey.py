@@ -16,7 +16,14 @@ from qtlbench.heads.circuits import tracing
 from qtlbench.heads.circuits.cache import Facts, digest
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.circuits.source import PythonFile
-from qtlbench.heads.circuits.tapes.programs import load, output_counts, probed, program_of, transform_of
+from qtlbench.heads.circuits.tapes.programs import (
+    load,
+    output_counts,
+    probed,
+    program_of,
+    seeded,
+    transform_of,
+)
 from qtlbench.heads.circuits.tapes.separable import entangles
 from qtlbench.heads.circuits.tapes.sketching import sketch
 
@@ -42,6 +49,7 @@ def _of_builtin(circuit: SizedCircuit) -> Facts:
     return Facts(found, "", *sizes, circuit.entangles, found.is_noisy, sketch(circuit))
 
 
+@seeded()
 def _of_users(circuit: SizedCircuit) -> Facts:
     function, inputs, shapes, wires, _ = program = program_of(circuit)
     with program.running(circuit.source.name):

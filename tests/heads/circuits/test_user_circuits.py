@@ -140,6 +140,12 @@ def test_the_fingerprint_follows_imported_modules_and_data(branch, tmp_path):
     assert "blocks" not in sys.modules
 
 
+def test_constants_drawn_by_the_file_are_fixed_and_spare_the_seed(tmp_path):
+    state, above = torch.get_rng_state(), "import numpy\nA = torch.rand(()) + numpy.random.rand()"
+    one, other = (source_of(tmp_path, f"qml.RY(A * inputs[0], 0)  # {n}", above).at(3, 0) for n in (1, 2))
+    assert one.fingerprint == other.fingerprint and torch.equal(state, torch.get_rng_state())
+
+
 def test_a_source_carries_its_modules_to_a_worker(tmp_path):
     (folder := tmp_path / "study").mkdir()
     (folder / "helpers.py").write_text("FACTOR = 2")
