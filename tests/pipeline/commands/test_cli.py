@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -19,7 +20,6 @@ def qtl(*words, cwd=None):
 
 
 def test_run_goes_from_the_data_to_a_report(undisturbed):
-    assert re.search(r"Ray dashboard: http://127.0.0.1:\d+", undisturbed.output)
     runs = pl.read_parquet(undisturbed.out / "reports/study/runs.parquet")
     assert len(runs.unique(["head", "qubits", "seed"])) == len(runs) == 12
     assert runs.filter(head="ry")["lightning_error"].max() < 1e-4
@@ -104,18 +104,17 @@ def test_new_writes_a_study_and_never_overwrites_one(tmp_path):
 
 @pytest.mark.slow
 def test_on_a_full_disk_every_command_says_so_and_leaves_nothing_in_its_way(swept, host, tmp_path):
-    swept.host, full = host, tmp_path / "full"
-    full.mkdir()
+    swept.host, full, saved = host, swept.out, shutil.copytree(swept.out, tmp_path / "saved")
     host.run("mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", full)
-    host.run("cp", "-a", *(swept.out / name for name in ("features", "results")), full)
+    host.run("cp", "-a", *(saved / name for name in ("features", "results")), full)
     host.run("dd", "if=/dev/zero", f"of={full}/filler", check=False)
     before = host.run("find", full, "-type", "f")
     commands = [
-        ["report", "--out", full],
-        ["sweep", "--out", full, "--seeds", 3],
-        ["features", "--out", full, "--set", "data.seed=1"],
-        ["predict", "--out", full, "--to", full / "labels.csv"],
-        ["export", "--out", full, "--to", full / "circuit.qasm"],
+        ["report"],
+        ["sweep", "--seeds", 3],
+        ["features", "--set", "data.seed=1"],
+        ["predict", "--to", full / "labels.csv"],
+        ["export", "--to", full / "circuit.qasm"],
     ]
     for command in commands:
         assert "No space left on device" in swept.qtl(*command, status=1)

@@ -98,7 +98,7 @@ def test_a_stopped_sweep_leaves_no_process_and_loses_nothing(classical_swept, ho
 
 def test_two_sweeps_at_once_share_the_work(classical, classical_done):
     sweeps = [classical.start("sweep", "--workers", 1) for _ in range(2)]
-    dashboards = {re.search(r"http://\S+", finished(sweep))[0] for sweep in sweeps}
+    dashboards = {re.search(r"Ray dashboard: http://127.0.0.1:\d+", finished(sweep))[0] for sweep in sweeps}
     assert len(dashboards) == 2
     classical.assert_equals(classical_done)
 
