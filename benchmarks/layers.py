@@ -144,7 +144,7 @@ def first_calls() -> None:
     """Of circuits that this process has not met: tracing, planning, and one value and gradient."""
 
     def rows() -> Iterator[list[object]]:
-        for name, qubits in ("re-uploading", 5), ("re-uploading", 17), ("controlled", 13), ("ry", 1000):
+        for name, qubits in ("re-uploading", 5), ("re-uploading", 17), ("controlled", 13), ("ry", 110):
             layer, x = layer_of(name, qubits), examples(qubits, 1)
             tape = qml.tape.make_qscript(partial(apply, name))(x[0], layer.weights)
             started = time.perf_counter()

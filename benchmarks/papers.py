@@ -162,7 +162,7 @@ PAPERS = [
         {"filters": (3, 15), "pools": (3, 2)},
     ),
     Paper(
-        "Cerezo et al. 2021, Cost function dependent barren plateaus in shallow parametrized quantum circuits",
+        "Cerezo et al. 2021, Cost function dependent barren plateaus in shallow circuits",
         two_design,
         {"w": (4, QUBITS - 1, 2)},
     ),

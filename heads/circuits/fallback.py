@@ -1,6 +1,7 @@
 """Runs a user's own function on a PennyLane device, a batch at a time, with no description of ours."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -133,19 +134,20 @@ def _backpropagates(device: qml.devices.Device) -> bool:
 
 def _execute(tapes: list[QuantumScript], batch: int, device: Any, **options: Any) -> list[torch.Tensor]:
     """The tapes are one for the batch, or one for each example."""
+
+    def run(tapes: Sequence[QuantumScript]) -> list[list[torch.Tensor]]:
+        results = qml.execute(tapes, device, interface="torch", **options)
+        leaves = [qml.pytrees.flatten(result)[0] for result in results]
+        return [[torch.as_tensor(a if torch.is_tensor(a) else np.asarray(a)) for a in row] for row in leaves]
+
     first = tapes[0]
-    backprop = options["diff_method"] in ("best", "backprop") and not first.shots and _backpropagates(device)
-    if first.batch_size and len(tapes) == 1 and not backprop:  # no other method differentiates a batch
+    if len(tapes) == 1 and first.batch_size:
+        # Only backpropagation differentiates a batch, and with a few gates, such as IsingXY, it fails too.
+        if options["diff_method"] in ("best", "backprop") and not first.shots and _backpropagates(device):
+            with suppress(RuntimeError, TypeError):
+                return [result.expand(batch, *result.shape[1:]) for result in run(tapes)[0]]
         tapes = list(qml.transforms.broadcast_expand(first)[0])
-    rows = [
-        [
-            torch.as_tensor(leaf if torch.is_tensor(leaf) else np.asarray(leaf))
-            for leaf in qml.pytrees.flatten(result)[0]
-        ]
-        for result in qml.execute(tapes, device, interface="torch", **options)
-    ]
-    if len(tapes) == 1 and tapes[0].batch_size == batch:
-        return rows[0]
+    rows = run(tapes)
     columns = [torch.stack(column) for column in zip(*rows, strict=True)]
     return [column.expand(batch, *column.shape[1:]) for column in columns]
 

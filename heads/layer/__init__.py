@@ -80,9 +80,11 @@ class QuantumLayer(qml.qnn.TorchLayer):
     @property
     def input_size(self) -> int | None:
         """The numbers an example, once an import or a call has shown them."""
-        return self._route and self._route.inputs
+        return self._route.inputs if self._route else None
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if torch.compiler.is_dynamo_compiling():  # torch.compile is to leave all of this as it is
+            return torch.compiler.disable(self.forward)(inputs)
         shape = inputs.shape
         size = shape[-1] if shape else 1
         cause = _beyond_our_simulators(inputs)
@@ -117,7 +119,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
         keep = torch.is_grad_enabled() and (rows.requires_grad or any(w.requires_grad for w in weights))
         job = prepare(route.circuit, route.simulator, 1, rows.shape[0], keep, torch.get_num_threads())
         weights = [w if w.dtype is rows.dtype and w.is_cpu else w.to(rows) for w in weights]
-        values = _Simulation.apply((self, route, job), rows, *weights)
+        values = _simulate((self, route, job), rows, *weights)
         return values if route.unnormalised is None else values * route.squared_norms(rows)
 
     def _on_pennylane(
@@ -159,6 +161,9 @@ class QuantumLayer(qml.qnn.TorchLayer):
     __str__ = __repr__
 
 
+QuantumLayer.__name__ = "TorchLayer"  # qml.draw and qml.specs supply the weights only to a class of this name
+
+
 def _beyond_our_simulators(rows: torch.Tensor) -> str | None:
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return f"{current_line()}: torch.func or forward-mode differentiation calls it"
@@ -181,18 +186,22 @@ class _Simulation(torch.autograd.Function):
     def backward(ctx: Any, cotangents: torch.Tensor) -> tuple:
         (layer, route, job), inputs, flat, kept = ctx.state
         rows, *weights = ctx.saved_tensors  # torch checks that none has changed since
-        if torch.is_grad_enabled():
-            return None, *_differentiable_gradients(layer, route, rows, weights, cotangents)
+        if torch.is_grad_enabled() or torch._C._functorch.is_legacy_batchedtensor(cotangents):
+            return None, *_pennylanes_gradients(layer, route, rows, weights, cotangents)
         of_inputs, of_weights = job.backward(inputs, flat, kept, cotangents.numpy()[None])
         parts = [torch.from_numpy(of_weights[0, span].reshape(shape)) for span, shape in route.layout]
         return None, torch.from_numpy(of_inputs[0]), *parts
+
+
+# Function.apply only prepares for torch.func, which never gets here, and costs a tenth of a small call.
+_simulate = super(torch.autograd.Function, _Simulation).apply  # type: ignore[misc]
 
 
 def _joined(rows: torch.Tensor, weights: tuple[torch.Tensor, ...]) -> np.ndarray:
     return np.concatenate([w.numpy() for w in weights], axis=None) if weights else rows.numpy()[:0]
 
 
-def _differentiable_gradients(
+def _pennylanes_gradients(
     layer: QuantumLayer,
     route: Route,
     rows: torch.Tensor,
@@ -200,15 +209,18 @@ def _differentiable_gradients(
     cotangents: torch.Tensor,
 ) -> list[torch.Tensor | None]:
     device = qml.device("default.mixed" if route.is_noisy else "default.qubit")
-    layer._warn(f"{current_line()}: create_graph=True asks for second derivatives", device.name)
+    again = torch.is_grad_enabled()
+    cause = "create_graph=True asks for second derivatives" if again else "it gets a batch of gradients"
+    layer._warn(f"{current_line()}: {cause}", device.name)
     if route.is_stale():
         raise HeadError("Something that the circuit reads has changed between its call and its gradient.")
-    arguments = [a.view_as(a) for a in (rows, *weights)]  # so that one made from another counts only once
-    values = on_device(
-        route.qnode, device, arguments[0], dict(zip(layer.qnode_weights, arguments[1:], strict=True))
-    )
-    if route.unnormalised is not None:
-        values = values / route.squared_norms(arguments[0])
+    with torch.enable_grad():
+        arguments = [a.view_as(a) for a in (rows, *weights)]  # so that one made from another counts only once
+        values = on_device(
+            route.qnode, device, arguments[0], dict(zip(layer.qnode_weights, arguments[1:], strict=True))
+        )
+        if route.unnormalised is not None:
+            values = values / route.squared_norms(arguments[0])
     wanted = [a for a in arguments if a.requires_grad]
-    found = iter(torch.autograd.grad(values, wanted, cotangents, create_graph=True, materialize_grads=True))
+    found = iter(torch.autograd.grad(values, wanted, cotangents, create_graph=again, materialize_grads=True))
     return [next(found) if a.requires_grad else None for a in arguments]

@@ -14,10 +14,10 @@ from typing import Any
 import torch
 
 from qtlbench.errors import HeadError, first_line
-from qtlbench.heads.circuits.description import Circuit
+from qtlbench.heads.circuits.description import Circuit, Rotation
 from qtlbench.heads.circuits.tracing.blame import Untraceable, ValueRead, failing_line, first_line_of
 from qtlbench.heads.circuits.tracing.calls import call_on_example, tape_of
-from qtlbench.heads.circuits.tracing.formulas import MixesExamples
+from qtlbench.heads.circuits.tracing.formulas import MixesExamples, operands
 from qtlbench.heads.circuits.tracing.recording import Recording, Shapes, Transform, record
 from qtlbench.heads.circuits.tracing.surroundings import Surroundings, shared_generators
 
@@ -65,7 +65,7 @@ def verified(
         if shared_generators() != generators or vars(second.circuit) != vars(first.circuit):
             raise Untraceable("it draws random numbers, or differs from one call to the next")
         if gets_batches:
-            _refuse_mixing(attempt)
+            _require_same_in_batch(attempt, first.circuit)
     except HeadError:
         raise
     except (Exception, SystemExit) as error:
@@ -74,13 +74,31 @@ def verified(
     return first
 
 
-def _refuse_mixing(attempt: Callable[..., Recording]) -> None:
+def _require_same_in_batch(attempt: Callable[..., Recording], alone: Circuit) -> None:
     try:
-        attempt(in_batch=True)
+        circuit = attempt(batch=3).circuit
     except MixesExamples:
         raise
     except Exception:  # it is written for one example: inputs[i]
-        pass
+        return
+    if _meaning(circuit) != _meaning(alone):
+        raise Untraceable("what it does to an example depends on the size of the batch")
+
+
+def _meaning(circuit: Circuit) -> tuple:
+    """The same whatever the order of the formulas."""
+    given = circuit.inputs + circuit.weights
+    hashes: dict[int, int] = {}
+    for slot, formula in enumerate(circuit.formulas, given):
+        parts = [hashes.get(part, part) for part in operands(formula)]
+        parts = sorted(parts) if formula.operation in ("add", "multiply") else parts
+        hashes[slot] = hash((formula.operation, formula.k.hex(), *parts))
+    gates = [
+        g._replace(angle=hashes.get(g.angle, g.angle)) if isinstance(g, Rotation) else g
+        for g in circuit.gates
+    ]
+    start = circuit.start and (circuit.start.wires, [hashes.get(slot, slot) for slot in circuit.start.slots])
+    return gates, circuit.readouts, start
 
 
 def _diagnosis(error: BaseException, function: Callable[..., Any], inputs: int, shapes: Shapes) -> Exception:

@@ -60,10 +60,10 @@ def call_on_example(
 
 
 def call_in_batch(
-    function: Callable[..., Any], example: torch.Tensor, weights: Weights
+    function: Callable[..., Any], example: torch.Tensor, weights: Weights, size: int = 2
 ) -> tuple[QuantumScript, Any]:
-    """The example is the last of a batch, and the tape is its own."""
-    size = 3 if len(example) == 2 else 2  # unlike the number of inputs, so that the axes cannot be confused
+    """The example is the last of a batch of about this size, and the tape is its own."""
+    size += 2 * (size == len(example))  # so that the two axes cannot be confused
     other = example
     if isinstance(example, Symbolic):
         other = Symbolic(example.formulas, torch.full(example.shape, example.formulas.foreign), example.dtype)
@@ -110,13 +110,13 @@ def measured(
     tape: QuantumScript, declared: Sequence[Hashable] | None, wires: Sequence[Hashable] | None = None
 ) -> tuple[QuantumScript, list[Hashable]]:
     """`declared` are a device's wires. `wires` take their place, and are kept even where they are idle."""
-    used = wires_of(tape.circuit)
+    used: list[Any] = wires_of(tape.circuit)
     if wires is not None and all(isinstance(wire, str) for wire in used) and not set(used) & set(wires):
         names = dict.fromkeys([*(declared or ()), *used])  # named wires take the places of numbered ones
         if len(names) <= len(wires):
             wires = [*names, *wires[len(names) :]]
     numbered = all(isinstance(wire, int | np.integer) for wire in used)
-    order = list(wires or declared or (sorted(used) if numbered else used))
+    order = list(wires or declared or (sorted(used, key=int) if numbered else used))
     if unknown := set(used) - set(order):
         raise HeadError(
             f"Your circuit uses the wire {some(sorted(map(repr, unknown)))}, but has only {some(order)}."

@@ -33,7 +33,7 @@ class MixesExamples(Untraceable):
     """An angle of one example depends on the other examples of its batch."""
 
 
-def _operands(formula: Formula) -> tuple[int, ...]:
+def operands(formula: Formula) -> tuple[int, ...]:
     return (formula.a, formula.b, formula.c)[: _OPERANDS.get(formula.operation, 1)]
 
 
@@ -111,7 +111,7 @@ class Formulas:
         live = set(wanted)
         for slot in reversed(range(self.given, self.given + len(self._formulas))):
             if slot in live:
-                live.update(_operands(self._formulas[slot - self.given]))
+                live.update(operands(self._formulas[slot - self.given]))
         if self.foreign in live:
             raise MixesExamples("an angle depends on the other examples of the batch")
         kept: list[Formula] = []
@@ -121,6 +121,6 @@ class Formulas:
             if formula.operation == "complex":
                 raise Untraceable("an angle or an amplitude is a complex number")
             moved[slot] = self.given + len(kept)
-            operands = dict(zip("abc", (moved[operand] for operand in _operands(formula)), strict=False))
-            kept.append(Formula(formula.operation, **operands, k=formula.k))
+            slots = dict(zip("abc", (moved[operand] for operand in operands(formula)), strict=False))
+            kept.append(Formula(formula.operation, **slots, k=formula.k))
         return kept, moved

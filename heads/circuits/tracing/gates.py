@@ -55,7 +55,7 @@ class Lowering:
         self._transfers: dict[Hashable, tuple] = {}
 
     def gates(self, op: Operator, controls: Controls = ()) -> Iterator[Gate]:
-        kind = type(op)
+        kind: Any = type(op)
         if isinstance(op, _NOTHING):
             return
         if kind is qml.GlobalPhase:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from math import prod
 from threading import RLock
 from typing import Any, NamedTuple
@@ -59,9 +60,9 @@ def record(
     shapes: Shapes,
     wires: Sequence[Hashable] | None = None,
     transform: Transform | None = None,
-    in_batch: bool = False,
+    batch: int | None = None,
 ) -> Recording:
-    """It takes on trust that the next call would do the same. `in_batch` gives the example company."""
+    """It takes on trust that the next call would do the same. With `batch`, the example has company."""
     sizes = [prod(shape) for shape in shapes.values()]
     formulas = Formulas(inputs + sum(sizes))
     with (
@@ -76,7 +77,7 @@ def record(
             Symbolic(formulas, part.reshape(shape), torch.float64)
             for part, shape in zip(parts, [(inputs,), *shapes.values()], strict=True)
         )
-        call = call_in_batch if in_batch else call_on_example
+        call = partial(call_in_batch, size=batch) if batch else call_on_example
         tape, returned = call(function, example, dict(zip(shapes, weights, strict=True)))
         tape, order = completed(function, tape, wires)
         if transform:

@@ -280,7 +280,7 @@ REDUCTIONS: dict[str, Rule] = {
     "amin": lambda row: _extreme(row, -1),
     "linalg_vector_norm": _norm,
     "var": _variance,
-    "std": lambda row, correction=None: _root(_variance(row, correction), 2),
+    "std": lambda row, **options: _root(_variance(row, **options), 2),
     "any": lambda row: reduce(PREDICATES["logical_or"], row, row[0].like(0)),
     "all": lambda row: reduce(PREDICATES["logical_and"], row, row[0].like(1)),
 }

@@ -1,6 +1,7 @@
 """What a function reads besides its arguments: globals, closures, attributes and random generators.
 A trace holds only for as long as they stay as they were."""
 
+import dis
 import os
 import pickle
 import random
@@ -26,20 +27,21 @@ def shared_generators() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """Of globals and attributes. A string may name an attribute too."""
-    yield from code.co_names
-    for value in code.co_consts:
-        if isinstance(value, CodeType):
-            yield from _names(value)
-        elif isinstance(value, str) and value.isidentifier():
-            yield value
+def _names(code: CodeType) -> Iterator[tuple[str, bool]]:
+    """Each use of a variable or an attribute, and whether it asks only for a size. A string may name one."""
+    steps = [step.argval for step in dis.get_instructions(code)]
+    for before, name, after in zip([None, *steps], steps, [*steps[1:], None], strict=False):
+        if isinstance(name, CodeType):
+            yield from _names(name)
+        for part in name if isinstance(name, tuple) else (name,):
+            if isinstance(part, str) and part.isidentifier():
+                yield part, after in ("shape", "ndim") or (before == "len" and not isinstance(after, str))
 
 
 def _contents(value: Any) -> object:
     """Of a thing that can change in place."""
-    if isinstance(value, torch.Tensor):
-        return value.requires_grad or value.tolist()  # a trainable one has no trace, whatever it holds
+    if isinstance(value, torch.Tensor):  # a trainable one has no trace, whatever it holds
+        return value.requires_grad or value.cpu().flatten().contiguous().view(torch.uint8).numpy().tobytes()
     if isinstance(value, np.ndarray):
         return value.tobytes()
     if isinstance(value, _GENERATORS):
@@ -53,7 +55,8 @@ class Surroundings:
     def __init__(self, function: Callable[..., object]) -> None:
         self._entries: list[tuple[Mapping[str, Any], str, object]] = []
         self._cells: list[tuple[Any, str, object]] = []
-        self._mutables: list[tuple[object, str, object]] = []
+        self._found: list[tuple[object, str]] = []
+        self._read_whole: set[str] = set()
         self._lengths: list[tuple[Sized, int]] = []
         self._seen: dict[int, object] = {}  # it keeps them alive, so that no id is used again
         self._names = {"forward", "__call__"}
@@ -66,6 +69,15 @@ class Surroundings:
                 done |= names
                 for name in names & space.keys():
                     self._watch(space, name)
+        # An attribute that is added may hide one of the class.
+        self._lengths += [(space, len(space)) for space, _ in self._namespaces]
+        # A circuit may take its width from a data set, which is too large to compare at every call.
+        sizes = self._names - self._read_whole
+        self._mutables = [
+            (value, name, _contents(value))
+            for value, name in self._found
+            if name not in sizes or not isinstance(value, torch.Tensor | np.ndarray)
+        ]
 
     @contextmanager
     def refusing_entropy(self) -> Iterator[None]:
@@ -101,9 +113,9 @@ class Surroundings:
         for value, name, contents in self._mutables:
             if _contents(value) != contents:
                 return name
-        for transforms, length in self._lengths:
-            if len(transforms) != length:
-                return "the QNode's transforms"
+        for collection, length in self._lengths:
+            if len(collection) != length:
+                return "an attribute"
         return None
 
     def _watch(self, space: Mapping[str, Any], name: str) -> None:
@@ -111,13 +123,13 @@ class Surroundings:
         self._visit(space[name], name)
 
     def _visit(self, value: Any, name: str) -> None:
+        if isinstance(value, (torch.Tensor, np.ndarray, list, dict, set, *_GENERATORS)):
+            self._found.append((value, name))
         if id(value) in self._seen:
             return
         self._seen[id(value)] = value
         if isinstance(value, _PLAIN):
             return
-        if isinstance(value, (torch.Tensor, np.ndarray, list, dict, set, *_GENERATORS)):
-            self._mutables.append((value, name, _contents(value)))
         parts: Any = ()
         if isinstance(value, list | tuple | set | dict):
             parts = value.values() if isinstance(value, dict) else value
@@ -155,6 +167,7 @@ class Surroundings:
             return
         self._watch(vars(module), "training")  # torch's own code is not searched for names
         for space in spaces:
+            self._read_whole |= space.keys()
             for name in space:
                 self._watch(space, name)
 
@@ -167,8 +180,10 @@ class Surroundings:
                 self._cells.append((cell, name, cell.cell_contents))
                 self._visit(cell.cell_contents, name)
         if users:
-            names = set(_names(code))
+            uses = list(_names(code))
+            names = {name for name, _ in uses}
             self._names |= names
+            self._read_whole |= {name for name, only_size in uses if not only_size}
             for name in names & function.__globals__.keys():
                 self._watch(function.__globals__, name)
             self._visit((function.__defaults__, function.__kwdefaults__), "a default argument")

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from manual import blocks
 from qiskit import QuantumCircuit, qasm3
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import efficient_su2, get_standard_gate_name_mapping, zz_feature_map
@@ -103,3 +104,7 @@ def test_the_number_of_inputs_is_checked():
     layer = QuantumLayer.from_qasm(HEADER + "input float a; qubit q; rx(a) q;", inputs=["a"])
     with pytest.raises(HeadError, match="inputs are a, but it got 2"):
         layer(torch.ones(2))
+
+
+def test_the_manuals_examples_run():
+    exec("".join(blocks("quantum-layer.md", "python")), {})

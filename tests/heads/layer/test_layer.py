@@ -139,6 +139,12 @@ def test_a_function_that_mixes_its_batch_does_as_on_torchlayer():
     assert_same(fallback(layer, inputs(4, 3), "other examples"), results(reference, inputs(4, 3)))
 
 
+@pytest.mark.parametrize("way", ["..., i", ":, i"])
+def test_so_does_one_that_reads_the_size_of_its_batch(way):
+    layer, reference = pair(node(at=lambda x, i: INDEXING[way](x, i) / len(x)))
+    assert_same(fallback(layer, inputs(4, 3), "size of the batch"), results(reference, inputs(4, 3)))
+
+
 def test_shots_are_sampled_by_the_qnodes_device():
     layer, reference = pair(node(shots=4000, device=qml.device("default.qubit", seed=0)), node())
     found, exact = fallback(layer, inputs(2, 3), "shots"), results(reference, inputs(2, 3))
@@ -176,6 +182,34 @@ def test_torch_func_goes_through_pennylane():
     x = inputs(3).detach()
     with pytest.warns(FallbackWarning, match=r"torch\.func"):
         assert_same(torch.func.jacrev(layer)(x), torch.autograd.functional.jacobian(reference, x))
+
+
+def test_a_vectorised_jacobian_goes_through_pennylane():
+    layer, reference = pair(node())
+    with pytest.warns(FallbackWarning, match="batch of gradients"):
+        found = torch.autograd.functional.jacobian(layer, inputs(3), vectorize=True)
+    assert_same(found, torch.autograd.functional.jacobian(reference, inputs(3)))
+
+
+def test_pennylane_draws_it():
+    layer, reference = pair(node())
+    assert qml.draw(layer)(inputs(3)) == qml.draw(reference)(inputs(3))
+
+
+@pytest.mark.slow
+def test_a_model_that_holds_it_compiles():
+    layer, reference = pair(node())
+    compiled = torch.compile(torch.nn.Sequential(torch.nn.Tanh(), layer), backend="eager")
+    assert_same(
+        results(compiled, inputs(2, 3)), results(reference, inputs(2, 3), lambda x: reference(x.tanh()))
+    )
+
+
+def test_a_gate_that_pennylane_cannot_broadcast_runs_example_by_example():
+    layer, _ = pair(node(more=lambda x, scale: qml.IsingXY(x[..., 0] * scale[1], [0, 1])))
+    device, weights = qml.device("default.qubit"), dict(layer.named_parameters())
+    found = results(layer, inputs(2, 3), lambda x: on_device(layer.qnode, device, x, weights))
+    assert_same(found, results(layer, inputs(2, 3)))
 
 
 def test_functional_call_uses_the_weights_that_it_is_given():
