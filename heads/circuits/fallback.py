@@ -54,7 +54,7 @@ def on_qnode(
 ) -> tuple[list[torch.Tensor], Any]:
     """With the QNode's own device, shots, transforms and gradients. Gives each measurement's results, with
     the batch first, and what the function returned."""
-    if whole_batch:
+    if whole_batch and len(inputs) > 1:
         tape, returned = call(qnode, inputs, weights)
         tapes = [tape]
     else:
@@ -141,7 +141,7 @@ def _execute(tapes: list[QuantumScript], batch: int, device: Any, **options: Any
         return [[torch.as_tensor(a if torch.is_tensor(a) else np.asarray(a)) for a in row] for row in leaves]
 
     first = tapes[0]
-    if len(tapes) == 1 and first.batch_size:
+    if len(tapes) < batch and first.batch_size:
         # Only backpropagation differentiates a batch, and with a few gates, such as IsingXY, it fails too.
         if options["diff_method"] in ("best", "backprop") and not first.shots and _backpropagates(device):
             with suppress(RuntimeError, TypeError):

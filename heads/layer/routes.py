@@ -41,7 +41,7 @@ class Route:
         self._surroundings = Surroundings(qnode)
 
     def take(self, recording: Recording, asked: str) -> None:
-        self.circuit, self._returned, self.unnormalised = recording
+        self.circuit, self._returned, self.unnormalised, self._has_unit_axis = recording
         self.is_noisy = self.circuit.is_noisy
         self.is_flat = not isinstance(self._returned, ExpectationMP) and _stacked(self._returned) == 1
         mixed = asked == "auto" and self.qnode.device.name == "default.mixed"
@@ -53,6 +53,7 @@ class Route:
 
     def arranged(self, values: torch.Tensor, batch: torch.Size) -> torch.Tensor:
         one_number = isinstance(self._returned, ExpectationMP)
+        batch = torch.Size([1]) if self._has_unit_axis and not batch else batch
         return arranged(values[:, 0] if one_number else values, self._returned, batch)
 
     def squared_norms(self, rows: torch.Tensor) -> torch.Tensor:

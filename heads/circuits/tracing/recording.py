@@ -32,6 +32,7 @@ class Recording(NamedTuple):
     circuit: Circuit
     returned: Any  # the function's measurements, nested as it returned them
     unnormalised: qml.StatePrep | None  # a start that leaves it to the caller to give a unit vector
+    has_unit_axis: bool  # an angle of shape (1,) gives a lone measurement a first axis of that size
 
 
 @contextmanager
@@ -88,7 +89,10 @@ def record(
             wire: number for number, wire in enumerate(dict.fromkeys([*order, *wires_of(tape.circuit)]))
         }
         circuit, start = _describe(tape, formulas, inputs, numbers)
-        return Recording(circuit, returned, None if start is None or _is_unit(start) else start)
+        has_unit_axis = isinstance(returned, qml.measurements.MeasurementProcess) and tape.batch_size == 1
+        return Recording(
+            circuit, returned, None if start is None or _is_unit(start) else start, has_unit_axis
+        )
 
 
 def _is_unit(op: qml.StatePrep) -> bool:

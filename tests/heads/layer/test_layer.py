@@ -145,6 +145,18 @@ def test_so_does_one_that_reads_the_size_of_its_batch(way):
     assert_same(fallback(layer, inputs(4, 3), "size of the batch"), results(reference, inputs(4, 3)))
 
 
+def test_a_gate_may_take_all_the_inputs_as_its_own_batch():
+    @qml.qnode(qml.device("default.qubit"))
+    def circuit(inputs, w):
+        qml.RX(inputs, 0)
+        qml.RY(w, 0)
+        return qml.expval(qml.Z(0))
+
+    layer, reference = pair(circuit, shapes={"w": 1})
+    assert_same(results(layer, inputs(1)), results(reference, inputs(1)))
+    assert_same(fallback(layer, inputs(4), "4 angles"), results(reference, inputs(4)))
+
+
 def test_shots_are_sampled_by_the_qnodes_device():
     layer, reference = pair(node(shots=4000, device=qml.device("default.qubit", seed=0)), node())
     found, exact = fallback(layer, inputs(2, 3), "shots"), results(reference, inputs(2, 3))
