@@ -71,7 +71,7 @@ def _example(
     ours = [argument.detach().requires_grad_() for argument in arguments]
     named = {name: value[None] for name, value in zip(circuit.weight_shapes, ours[1:], strict=True)}
     found = circuit.run(simulator, ours[0][None, None], named)[0, 0, outputs].double()
-    gradients = _gradients([found @ torch.from_numpy(mix)], ours, [None])
+    gradients = _gradients([found], ours, [torch.from_numpy(mix)])
     slope = sum(float((gradient * part).sum()) for gradient, part in zip(gradients, direction, strict=True))
 
     steepness = float(torch.cat([gradient.flatten() for gradient in gradients]).norm())
@@ -135,11 +135,11 @@ def _on_device(
 
 
 def _gradients(
-    outputs: Sequence[Tensor], leaves: Sequence[Tensor], vectors: Sequence, **options: bool
+    outputs: Sequence[Tensor], leaves: Sequence[Tensor], vectors: Sequence[Tensor], create_graph: bool = False
 ) -> Sequence[Tensor]:
-    """`torch.autograd.grad`, where some or all of the outputs may not depend on the leaves."""
-    pairs = [pair for pair in zip(outputs, vectors, strict=True) if pair[0].requires_grad]
-    if not (pairs and leaves):
+    """A vector-Jacobian product, as the gradient of one number: with `grad_outputs`, torch imports SymPy."""
+    pairs = zip(outputs, vectors, strict=True)
+    total = sum(((output * vector.conj()).real.sum() for output, vector in pairs), torch.zeros(()))
+    if not total.requires_grad:
         return [torch.zeros_like(leaf) for leaf in leaves]
-    outputs, vectors = zip(*pairs, strict=True)
-    return torch.autograd.grad(outputs, leaves, vectors, materialize_grads=True, **options)
+    return torch.autograd.grad(total, leaves, create_graph=create_graph, materialize_grads=True)
