@@ -14,7 +14,7 @@ from qtlbench.heads.training.metrics import Metric
 
 YES, PERHAPS, IN_PART, NO, NOT_SHOWN = "Yes.", "Perhaps.", "In part.", "No.", "Not shown."
 NO_ANSWER = "Not enough data."
-MANY_COLLAPSED = 0.25  # of the runs: past this, the training settings are at fault, not the odd dead unit
+MANY = 0.25  # of the runs: past this, the training settings are at fault, and not the odd run
 OFTEN = 2 / 3  # of a head's runs
 
 
@@ -117,7 +117,8 @@ class Health(NamedTuple):
     unconverged: dict[str, int]  # they met the cap
     still_improving: dict[str, int]  # their epochs were fixed, and the last was the best
     edges: dict[str, list[str]]  # an edge of the candidates, and the heads that keep choosing it
-    mostly_collapsed: bool
+    many_collapsed: bool
+    many_unconverged: bool
     unchecked: int
 
 
@@ -138,6 +139,7 @@ def training_health(results: Results) -> Health:
         by_head(pl.col("converged").not_()),
         by_head(pl.col("converged").is_null() & improving),
         dict(edges),
-        runs["collapsed"].sum() > MANY_COLLAPSED * len(runs),
+        runs["collapsed"].sum() > MANY * len(runs),
+        runs["converged"].not_().sum() > MANY * len(runs),
         int(runs["unchecked"].sum()),
     )

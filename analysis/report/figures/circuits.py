@@ -13,7 +13,7 @@ from qtlbench.heads.circuits.sketch import Box, Sketch
 
 INCHES = 0.3  # between two wires, which is the unit of a drawing
 START, END = 0.8, 1.2  # the room for a wire's state and for its read-out
-MOST_ROWS = 4
+MOST_ROWS = 8
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 

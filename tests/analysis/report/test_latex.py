@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from qtlbench.analysis.report import latex
+from qtlbench.analysis.report.references import cite_for
 from qtlbench.analysis.report.tables import text_tables
 from qtlbench.analysis.settings import Backbone
+from qtlbench.heads.circuits.library import LIBRARY
 from qtlbench.heads.training.protocol import TrainingSettings
 
 from ..simulated import FAIR_HEADS, THREE, fair, full_grid, grid, noisy, simulate, words_of
@@ -111,3 +113,7 @@ def test_the_methods_follow_the_resolved_settings():
     training = TrainingSettings(tune={"learning_rate": [0.5, 2]}, weight_decay=0.25, patience=7)
     tuned = words_of(simulate(grid(THREE), training=training)).say("methods.paragraph")
     assert "from 0.5 and 2 on validation, and the weight decay 0.25. Training stopped after 7 epochs" in tuned
+
+
+def test_every_published_circuit_of_the_library_has_its_reference():
+    assert all(cite_for(source.paper) for source in LIBRARY.values() if "arXiv" in source.paper)

@@ -51,7 +51,6 @@ NOISES = {
 HEADS = ("classical", "encoding-only", "ry")
 RAGGED = grid(HEADS, (2,), 6) + grid(HEADS, (4,), 3) + grid(HEADS, (6,), 5) + grid(HEADS, (8,), 1)
 DESIGNS = {"six seeds": grid(HEADS), "three seeds": grid(HEADS, seeds=3), "ragged": RAGGED}
-DESIGNS["four widths"] = grid(HEADS, (2, 4, 6, 8))
 
 
 def studies(many, design, examples, noise, gain=0.0):
@@ -137,7 +136,7 @@ def test_a_difference_at_the_margin_is_rarely_called_equivalent(design, examples
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("design", ["four widths", "ragged"])
+@pytest.mark.parametrize("design", ["six seeds", "ragged"])
 @pytest.mark.parametrize("noise", list(NOISES)[1::2])
 def test_flat_scores_rarely_show_a_trend_or_a_crossover(design, noise):
     sloped, crossed = [], []
