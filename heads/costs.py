@@ -6,7 +6,6 @@ from qtlbench.heads.catalogue import NO_SIMULATOR, HeadSpec
 from qtlbench.heads.training.protocol import Problem, TrainingSettings
 
 EXACT_KERNEL_ROWS = 4000  # with more training rows, `svm` approximates its kernel
-LANDMARKS = 1024  # of that approximation
 SEEDED_BASELINES = ("mlp",)  # the others are fitted once for all seeds
 _PROCESS_BYTES = 800 * 10**6  # Python, torch, numba, PennyLane and Ray
 _GROUP_SIZES = (6, 3, 2, 1)
@@ -22,6 +21,11 @@ class Cost(NamedTuple):
 
 def choose_simulator(spec: HeadSpec) -> str:
     return spec.circuit.simulator(spec.simulator) if spec.is_quantum and spec.circuit else NO_SIMULATOR
+
+
+def landmarks(rows: int) -> int:
+    """Of the approximate kernel. With very many rows they are fewer, to stay within about a gigabyte."""
+    return min(max(2**26 // rows, 128), 1024, rows)
 
 
 def seeds_per_trial(spec: HeadSpec, settings: TrainingSettings, problem: Problem) -> int:
@@ -105,9 +109,9 @@ def _baseline(name: str, problem: Problem, seeds: int) -> Cost:
     if name == "logistic":
         return Cost(0.1 + 2e-7 * rows * (features + 20) * scores**0.5, 8 * rows * features)
     if name == "trees":
-        return Cost(scores**0.7 * (0.3 + features * (1e-3 + 0.3e-6 * rows)), 12 * rows * features)
+        return Cost(scores**0.7 * (0.3 + features * (1e-3 + 0.8e-6 * rows)), 12 * rows * features)
     if name == "mlp":
         return Cost(seeds * (0.3 + rows * (1e-4 + 0.5e-6 * features)), 8 * rows * features)
     if rows <= EXACT_KERNEL_ROWS:
         return Cost(0.1 + rows**2 * (1e-7 * scores**0.7 + 2e-10 * features), 24 * rows**2)
-    return Cost(3 + rows * LANDMARKS * (3e-7 + 1e-10 * features), 16 * rows * LANDMARKS)
+    return Cost(3 + rows * landmarks(rows) * (3e-7 + 1e-10 * features), 16 * rows * landmarks(rows))

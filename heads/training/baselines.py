@@ -21,7 +21,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from qtlbench.heads.costs import EXACT_KERNEL_ROWS, LANDMARKS
+from qtlbench.heads.costs import EXACT_KERNEL_ROWS, landmarks
 from qtlbench.heads.predictors import Predictor
 from qtlbench.heads.training.dataset import Task
 from qtlbench.heads.training.protocol import Split, TrainingSettings
@@ -136,7 +136,7 @@ def _exact_machines(train: Rows, gamma: float, strengths: tuple[float, ...]) -> 
 
 def _approximate_machines(train: Rows, gamma: float, strengths: tuple[float, ...]) -> Iterator[tuple]:
     """Least-squares machines on Nystroem's features, whose cost grows only with the rows."""
-    basis = Nystroem(gamma=gamma, n_components=LANDMARKS, random_state=0).fit(train.x)
+    basis = Nystroem(gamma=gamma, n_components=landmarks(len(train.y)), random_state=0).fit(train.x)
     mapped = basis.transform(train.x)
     for strength in strengths:
         model = RidgeClassifier(alpha=1 / strength).fit(mapped, train.y, train.weights)

@@ -54,7 +54,6 @@ def test_the_stored_trees_are_scikit_learns(classes):
 @pytest.mark.parametrize("exact_rows", [4000, 100])
 def test_the_svm_has_honest_probabilities_with_either_kernel(exact_rows, monkeypatch):
     monkeypatch.setattr("qtlbench.heads.training.baselines.EXACT_KERNEL_ROWS", exact_rows)
-    monkeypatch.setattr("qtlbench.heads.training.baselines.LANDMARKS", 60)
     vectors, labels = make_circles(3000, noise=0.25, factor=0.5, random_state=0)
     data = Dataset(vectors, labels, 2, [Fold(*np.split(np.arange(3000), [400, 1000]))])
     [run] = train(spec_of("svm"), fair(), data, [0])
