@@ -21,7 +21,7 @@ BATCH = 32
 PURE = ("re-uploading", "controlled")
 TENSORCIRCUIT, JITTED = "TensorCircuit-NG", "default.qubit"
 # A peer is left out at the widths where it is several times slower than another.
-JITTED_TO, LIGHTNING_FROM = 8, 16
+JITTED_TO, LIGHTNING_FROM = 4, 16
 
 
 def layer_of(name: str, qubits: int) -> QuantumLayer:

@@ -38,7 +38,7 @@ def default_qubit(qubits: int, state: jax.Array | None, gates: Gates) -> jax.Arr
 
 
 def tensorcircuit(qubits: int, state: jax.Array | None, gates: Gates) -> jax.Array:
-    mixed = state is not None and state.ndim == 2
+    mixed = any(name == "DepolarizingChannel" for name, _, _ in gates)
     circuit = tc.DMCircuit(qubits, dminputs=state) if mixed else tc.Circuit(qubits, inputs=state)
     for name, wires, angles in gates:
         if name == "DepolarizingChannel":
@@ -56,16 +56,23 @@ def jitted(apply: Callable, unroll: bool, mapped: bool, name: str, cotangent: np
     """All models and examples in one compiled call, with every <Z> taken from one final state."""
     qubits, workload = len(cotangent), WORKLOADS[name]
 
-    def one(x: jax.Array, weights: jax.Array) -> jax.Array:
+    def scanned(x: jax.Array, weights: jax.Array) -> jax.Array:
         state = (
             x / jnp.linalg.norm(x) if name == "amplitude" else apply(qubits, None, workload.start(x, qubits))
         )
-        state, _ = jax.lax.scan(
+        return jax.lax.scan(
             lambda state, row: (apply(qubits, state, workload.layer(x, row)), None),
             (jnp.outer(state, state.conj()) if name == "noisy" else state).astype("complex64"),
             weights,
             unroll=unroll,
-        )
+        )[0]
+
+    def whole(x: jax.Array, weights: jax.Array) -> jax.Array:
+        layers = [gate for row in weights for gate in workload.layer(x, row)]
+        return apply(qubits, None, [*workload.start(x, qubits), *layers])
+
+    def one(x: jax.Array, weights: jax.Array) -> jax.Array:
+        state = (whole if unroll and name == "noisy" else scanned)(x, weights)
         probabilities = jnp.real(jnp.diagonal(state) if name == "noisy" else state * state.conj())
         marginals = jnp.stack([probabilities.reshape(2**wire, 2, -1).sum((0, 2)) for wire in range(qubits)])
         return marginals[:, 0] - marginals[:, 1]

@@ -194,7 +194,7 @@ class _Simulation(torch.autograd.Function):
 
 
 # Function.apply only prepares for torch.func, which never gets here, and costs a tenth of a small call.
-_simulate = super(torch.autograd.Function, _Simulation).apply  # type: ignore[misc]
+_simulate = super(torch.autograd.Function, _Simulation).apply
 
 
 def _joined(rows: torch.Tensor, weights: tuple[torch.Tensor, ...]) -> np.ndarray:

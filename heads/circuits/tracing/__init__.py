@@ -1,7 +1,7 @@
 """Turns a PennyLane function into a description, or says why it has none.
 
 The function runs on tensors that hold slots in place of numbers (`tensors`). Torch's operations on them
-(`operations`, `scalars`) write the formulas, and the tape that it makes (`calls`, `recording`)
+(`operations`, `scalars`, `reductions`) write the formulas, and the tape that it makes (`calls`, `recording`)
 becomes the gates and the read-outs. `surroundings` watches whatever else it reads.
 """
 

@@ -178,7 +178,7 @@ def _decomposition(op: Operator) -> list[Any]:
         and op.data
         and not any(isinstance(value, Symbolic) for value in op.data)
     ):
-        # PennyLane's devices take the principal root of a matrix, where its decomposition scales an angle.
+        # default.qubit takes the principal root of the matrix, where the decomposition scales an angle.
         form, basis = schur(constant(qml.matrix(op.base)), output="complex")
         roots = (np.diag(form) * np.exp(-1j * _ROUNDING)) ** op.z  # so that -1 keeps the angle +pi
         return _synthesis(basis * roots @ basis.conj().T, op.wires)

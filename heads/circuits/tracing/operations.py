@@ -9,10 +9,10 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from qtlbench.heads.circuits.tracing import scalars
 from qtlbench.heads.circuits.tracing.blame import Untraceable, ValueRead
 from qtlbench.heads.circuits.tracing.formulas import Formulas
-from qtlbench.heads.circuits.tracing.scalars import COMPLEX, POINTWISE, PREDICATES, REDUCTIONS, Scalar
+from qtlbench.heads.circuits.tracing.reductions import REDUCTIONS, first_extreme
+from qtlbench.heads.circuits.tracing.scalars import COMPLEX, POINTWISE, PREDICATES, SHARES_ON_BOUND, Scalar
 from qtlbench.heads.circuits.tracing.tensors import Symbolic, constant, slots_of
 
 # These, and all views, only move numbers about, so torch itself can do the same to the slots.
@@ -55,7 +55,7 @@ def dispatch(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             [_complex(first.formulas, part, args, torch.float64) for part in ("real", "imag")], -1
         )
     if name in ("clamp", "clamp_min", "clamp_max"):
-        kwargs = {"share": scalars.SHARES_ON_BOUND[function._overloadname]}
+        kwargs = {"share": SHARES_ON_BOUND[function._overloadname]}
     if name in ("_local_scalar_dense", "is_nonzero"):
         return first.item()
     if name.startswith("bitwise_") and first.dtype == torch.bool:
@@ -203,7 +203,7 @@ def _reduction(value: Symbolic, name: str, named: dict[str, Any]) -> Any:
         options = {key: named[key] for key in ("ord", "correction") if key in named}
         results = [REDUCTIONS[name](row, **options) for row in _rows(value, dims)]
         return tensor(results, torch.bool if name in ("any", "all") else torch.float64)
-    pairs = [scalars.first_extreme(row, 1 if "max" in name else -1) for row in _rows(value, dims)]
+    pairs = [first_extreme(row, 1 if "max" in name else -1) for row in _rows(value, dims)]
     positions = tensor((pair[1] for pair in pairs), torch.int64)
     return positions if name.startswith("arg") else (tensor(pair[0] for pair in pairs), positions)
 

@@ -21,8 +21,9 @@ def readout(measurement: MeasurementProcess, wires: Mapping[Hashable, int]) -> R
     terms = []
     for word, coefficient in _sentence(measurement).items():
         factor = float(constant(coefficient, "a coefficient of an observable").real)
-        terms.append(Term(factor, "".join(word.values()), tuple(wires[wire] for wire in word)))
-    return Expectation(tuple(terms))
+        string = dict(sorted((wires[wire], pauli) for wire, pauli in word.items()))
+        terms.append(Term(factor, "".join(string.values()), tuple(string)))
+    return Expectation(tuple(sorted(terms)))  # one order, whichever PennyLane gave
 
 
 def _sentence(measurement: ExpectationMP) -> qml.pauli.PauliSentence:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qml
 import torch
+from pennylane.ops import MeasurementValue, MidMeasure
 from pennylane.tape import QuantumScript
 
 from qtlbench.errors import first_line
@@ -19,7 +20,8 @@ from qtlbench.heads.circuits.tracing.calls import call_in_batch, call_on_example
 from qtlbench.heads.circuits.tracing.formulas import Formulas
 from qtlbench.heads.circuits.tracing.gates import Lowering
 from qtlbench.heads.circuits.tracing.readouts import readout
-from qtlbench.heads.circuits.tracing.scalars import Scalar, is_unit_vector
+from qtlbench.heads.circuits.tracing.reductions import is_unit_vector
+from qtlbench.heads.circuits.tracing.scalars import Scalar
 from qtlbench.heads.circuits.tracing.tensors import Symbolic, restoring_buffers, slots_of
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -83,8 +85,8 @@ def record(
         tape, order = completed(function, tape, wires)
         if transform:
             tape = transform(tape.copy(operations=[_normalised(op) for op in tape.operations]))
-        if any(isinstance(op, qml.ops.MidMeasure) for op in tape.operations):
-            [tape], _ = qml.defer_measurements(tape)
+        if any(isinstance(op, MidMeasure) for op in tape.operations):
+            [tape], _ = qml.defer_measurements(_in_time_order(tape))
         numbers = {
             wire: number for number, wire in enumerate(dict.fromkeys([*order, *wires_of(tape.circuit)]))
         }
@@ -93,6 +95,22 @@ def record(
         return Recording(
             circuit, returned, None if start is None or _is_unit(start) else start, has_unit_axis
         )
+
+
+def _in_time_order(tape: QuantumScript) -> QuantumScript:
+    """PennyLane sorts the measurements in a condition by random ids, so its gates would come in any order."""
+    times = {op.meas_uid: time for time, op in enumerate(tape.operations) if isinstance(op, MidMeasure)}
+
+    def ordered(op: Any) -> Any:
+        if not isinstance(op, qml.ops.Conditional):
+            return op
+        given = op.meas_val
+        measurements = sorted(given.measurements, key=lambda m: times[m.meas_uid])
+        places = [measurements.index(m) for m in given.measurements]
+        value = MeasurementValue(measurements, lambda *bits: given.processing_fn(*(bits[i] for i in places)))
+        return qml.ops.Conditional(value, op.base)
+
+    return tape.copy(operations=[ordered(op) for op in tape.operations])
 
 
 def _is_unit(op: qml.StatePrep) -> bool:

@@ -1,13 +1,11 @@
-"""Torch's pointwise operations and reductions as formulas, with torch's own gradient at every kink."""
+"""Torch's pointwise operations as formulas, with torch's own gradient at every kink."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from math import frexp, inf, log, pi
+from collections.abc import Callable
+from math import frexp, log, pi
 from typing import Any
 
 import torch
 
-from qtlbench.heads.circuits.tracing.blame import Untraceable
 from qtlbench.heads.circuits.tracing.formulas import Formulas
 
 
@@ -67,12 +65,12 @@ Number = Scalar | float
 Rule = Callable[..., Scalar]
 
 
-def _sign(a: Scalar) -> Scalar:
+def sign_of(a: Scalar) -> Scalar:
     return (a > 0) - (a < 0)
 
 
 def _truncate(a: Scalar) -> Scalar:
-    return (a * _sign(a)).apply("floor") * _sign(a)
+    return (a * sign_of(a)).apply("floor") * sign_of(a)
 
 
 def _round(a: Scalar) -> Scalar:
@@ -98,7 +96,7 @@ def _share_on_bound(bound: Any) -> float:
 SHARES_ON_BOUND = {"default": _share_on_bound(0.0), "Tensor": _share_on_bound(torch.zeros(1))}
 
 
-def _clamp(
+def clamp(
     a: Scalar, min: Number | None = None, max: Number | None = None, share: float = SHARES_ON_BOUND["default"]
 ) -> Scalar:
     if min is not None:
@@ -109,7 +107,7 @@ def _clamp(
 
 
 def _hardtanh(a: Scalar, min_val: Number = -1, max_val: Number = 1) -> Scalar:
-    return _clamp(a, min_val, max_val, share=0)
+    return clamp(a, min_val, max_val, share=0)
 
 
 def _softplus(a: Scalar, beta: Number = 1, threshold: Number = 20) -> Scalar:
@@ -155,17 +153,17 @@ POINTWISE: dict[str, Rule] = {
     "erfc": lambda a: 1 - a.apply("erf"),
     "sigmoid": _sigmoid,
     "softplus": _softplus,
-    "abs": lambda a: a * _sign(a),
-    "sign": _sign,
-    "sgn": _sign,
+    "abs": lambda a: a * sign_of(a),
+    "sign": sign_of,
+    "sgn": sign_of,
     "angle": lambda a: (a < 0) * pi,
-    "relu": lambda a: _clamp(a, 0, share=0),
+    "relu": lambda a: clamp(a, 0, share=0),
     "hardtanh": _hardtanh,
     "hardsigmoid": lambda a: _hardtanh(a, -3, 3) / 6 + 0.5,
     "hardswish": lambda a: a * (_hardtanh(a, -3, 3) / 6 + 0.5),
-    "clamp": _clamp,
-    "clamp_min": _clamp,
-    "clamp_max": lambda a, max, share: _clamp(a, None, max, share),
+    "clamp": clamp,
+    "clamp_min": clamp,
+    "clamp_max": lambda a, max, share: clamp(a, None, max, share),
     "maximum": lambda a, b: a.equals(b).choose((a + b) / 2, (a < b).choose(b, a)),
     "minimum": lambda a, b: a.equals(b).choose((a + b) / 2, (a > b).choose(b, a)),
     "ceil": lambda a: (a * -1).apply("floor") * -1,
@@ -216,71 +214,4 @@ COMPLEX: dict[str, Callable[..., Complex]] = {
     "conj": lambda a: (a[0], a[1] * -1),
     "real": lambda a: (a[0], a[0].like(0)),
     "imag": lambda a: (a[1], a[0].like(0)),
-}
-
-
-def total(row: Sequence[Scalar]) -> Scalar:
-    return reduce(Scalar.__add__, row)
-
-
-def _extreme(row: Sequence[Scalar], sign: int) -> Scalar:
-    """Ties share the gradient evenly."""
-    best = reduce(lambda a, b: (a * sign < b * sign).choose(b, a), row)
-    ties = [a.equals(best) for a in row]
-    return total([tie.choose(a, 0) for tie, a in zip(ties, row, strict=True)]) / total(ties)
-
-
-def first_extreme(row: Sequence[Scalar], sign: int) -> tuple[Scalar, Scalar]:
-    """The value and its position. The first of a tie takes the whole gradient."""
-    best, position = row[0], row[0].like(0)
-    for index, a in enumerate(row):
-        better = best * sign < a * sign
-        best, position = better.choose(a, best), better.choose(index, position)
-    return best, position
-
-
-def _root(power: Scalar, degree: float) -> Scalar:
-    """With no gradient at zero, as torch's norms have none there."""
-    empty = power.equals(0)
-    safe = empty.choose(1, power)
-    return empty.choose(0, safe.apply("sqrt") if degree == 2 else safe ** (1 / degree))
-
-
-def _norm(row: Sequence[Scalar], ord: float = 2) -> Scalar:
-    sizes = row if ord == 2 else [a * _sign(a) for a in row]
-    if ord == inf:
-        return _extreme(sizes, 1)
-    if ord < 1:
-        raise Untraceable(f"a norm of order {ord} has no formula")
-    return _root(total([a**ord for a in sizes]), ord)
-
-
-def _variance(row: Sequence[Scalar], correction: float | None = None) -> Scalar:
-    mean = total(row) / len(row)
-    return total([(a - mean) ** 2 for a in row]) / (len(row) - (1 if correction is None else correction))
-
-
-def is_unit_vector(row: Sequence[Scalar]) -> bool:
-    """Whether its formulas divide a vector by its own length, in one of the usual ways."""
-    formulas = row[0].formulas
-    quotients = [formulas.made_by(a.slot, "divide") for a in row if a.slot != formulas.zero]
-    if not quotients or None in quotients:
-        return False
-    square = total([Scalar(formulas, q.a) ** 2 for q in quotients if q])
-    guarded = _clamp(_root(square, 2), square.like(1e-12))  # as torch.nn.functional.normalize does
-    lengths = [square.apply("sqrt"), square**0.5, _root(square, 2), guarded]
-    return any(all(q and q.b == length.slot for q in quotients) for length in lengths)
-
-
-REDUCTIONS: dict[str, Rule] = {
-    "sum": total,
-    "mean": lambda row: total(row) / len(row),
-    "prod": lambda row: reduce(Scalar.__mul__, row),
-    "amax": lambda row: _extreme(row, 1),
-    "amin": lambda row: _extreme(row, -1),
-    "linalg_vector_norm": _norm,
-    "var": _variance,
-    "std": lambda row, **options: _root(_variance(row, **options), 2),
-    "any": lambda row: reduce(PREDICATES["logical_or"], row, row[0].like(0)),
-    "all": lambda row: reduce(PREDICATES["logical_and"], row, row[0].like(1)),
 }

@@ -82,8 +82,9 @@ def readouts(wires):
 
 
 def random_circuit(seed, gates, noisy=False):
-    # With torch, default.mixed cannot run an exponential.
-    kinds = [kind for name, kind in KINDS.items() if not (noisy and name in ("exp", "evolve"))]
+    # With torch, default.mixed cannot run an exponential. And it takes another root than default.qubit does.
+    left_out = ("exp", "evolve", "root of a rotation") if noisy else ()
+    kinds = [kind for name, kind in KINDS.items() if name not in left_out]
 
     def circuit(inputs, w):
         rng = np.random.default_rng(seed)
@@ -159,6 +160,8 @@ def test_mid_circuit_measurements_steer_gates_and_are_read_out():
 
     given = arguments(2, (3,))
     assert_same(ours(circuit, *given), pennylanes(circuit, *given))
+    first, *others = (vars(trace(circuit, 2, {"w": (3,)})) for _ in range(5))
+    assert all(other == first for other in others)  # though PennyLane gives each measurement a random id
 
 
 def test_a_gate_with_many_controls_takes_a_ladder():
