@@ -25,7 +25,8 @@ def test_the_examples_run_in_a_kernel(tmp_path):
     for name in ("my_table", "noise_and_width"):
         outputs = [output for cell in parts[name] for output in cell.get("outputs", ())]
         shown = [output.data for output in outputs if output.output_type == "execute_result"]
-        assert any("did the circuit help?" in data["text/plain"] and data["text/html"] for data in shown)
+        assert "test loss" in shown[0]["text/plain"]
+        assert shown[0]["text/plain"].split(".")[0] in shown[0]["text/html"]  # the answer
         assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     assert "image/png" in shown[-1]
     assert (tmp_path / "report/index.html").exists()

@@ -110,12 +110,12 @@ def test_on_a_full_disk_every_command_says_so_and_leaves_nothing_in_its_way(swep
     host.run("dd", "if=/dev/zero", f"of={full}/filler", check=False)
     before = host.run("find", full, "-type", "f")
     commands = [
-        ["report"],
         ["sweep", "--seeds", 3],
         ["features", "--set", "data.seed=1"],
         ["predict", "--to", full / "labels.csv"],
         ["export", "--to", full / "circuit.qasm"],
     ]
+    assert "No space left on device" in swept.qtl("report", status=2)
     for command in commands:
         assert "No space left on device" in swept.qtl(*command, status=1)
     swept.file = "vectors.parquet"
