@@ -30,7 +30,7 @@ def layer_of(name: str, qubits: int) -> QuantumLayer:
         return [qml.expval(qml.Z(wire)) for wire in range(qubits)]
 
     torch.manual_seed(0)
-    device = qml.device("default.mixed" if name == "noisy" else "default.qubit", wires=qubits)
+    device = qml.device("default.mixed" if name == "noisy" else "default.qubit")
     shape = (WORKLOADS[name].depth, qubits, *WORKLOADS[name].angles)
     return QuantumLayer(qml.QNode(circuit, device), {"weights": shape})
 

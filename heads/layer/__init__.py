@@ -85,6 +85,10 @@ class QuantumLayer(qml.qnn.TorchLayer):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if torch.compiler.is_dynamo_compiling():  # torch.compile is to leave all of this as it is
             return torch.compiler.disable(self.forward)(inputs)
+        if not isinstance(inputs, torch.Tensor):
+            raise HeadError(
+                f"QuantumLayer takes a tensor, not {type(inputs).__name__}. Use torch.as_tensor(x)."
+            )
         shape = inputs.shape
         size = shape[-1] if shape else 1
         cause = _beyond_our_simulators(inputs)

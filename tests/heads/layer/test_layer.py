@@ -354,6 +354,11 @@ def test_amplitudes_that_are_not_normalised_are_not_normalised_silently():
         layer(inputs(2, 4))
 
 
+def test_an_array_is_refused_with_the_cure():
+    with pytest.raises(HeadError, match=r"torch\.as_tensor"):
+        QuantumLayer(node(), SHAPES)(np.zeros(3))
+
+
 def test_a_cut_gradient_is_refused():
     with pytest.raises(HeadError, match=r"cuts the gradient \(.*test_layer.py, line"):
         QuantumLayer(node(at=lambda x, i: float(x[i])), SHAPES)(inputs(3))
