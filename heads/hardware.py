@@ -24,6 +24,8 @@ class Scores(NamedTuple):
     loss: float
     accuracy: float
     f1: float
+    balanced_accuracy: float
+    auroc: float
 
 
 @dataclass(frozen=True)

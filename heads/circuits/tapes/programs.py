@@ -23,6 +23,9 @@ from qtlbench.heads.circuits.tracing.blame import failing_line
 from qtlbench.heads.circuits.tracing.calls import call_on_example, completed, wires_of
 from qtlbench.heads.circuits.user_modules import Modules, run_text
 
+_OBSERVABLES = (qml.X, qml.Y, qml.Z, qml.Hermitian, qml.ops.Prod, qml.ops.SProd, qml.ops.Sum)
+_NO_OUTPUTS = (qml.measurements.SampleMP, qml.measurements.CountsMP, qml.measurements.StateMP)
+
 
 class Program(NamedTuple):
     function: Callable[..., Any]  # called as function(inputs, **weights)
@@ -125,11 +128,23 @@ def example_tape(circuit: SizedCircuit, example: Tensor, weights: Mapping[str, T
     """From the original function, with the wires numbered as in the description."""
     program = program_of(circuit)
     with program.running(circuit.source.name), qml.QueuingManager.stop_recording():
-        tape, _ = call_on_example(program.function, example, weights)
+        tape, returned = call_on_example(program.function, example, weights)
+        _check_read_outs(circuit.source.name, tape, returned)
         tape, order = completed(program.function, tape, program.wires)
         tape = _varied(circuit.separable, circuit.noise, tape)
         numbers = {wire: n for n, wire in enumerate(dict.fromkeys([*order, *wires_of(tape.circuit)]))}
         return tape if all(wire == n for wire, n in numbers.items()) else qml.map_wires(tape, numbers)[0][0]
+
+
+def _check_read_outs(name: str, tape: QuantumScript, returned: object) -> None:
+    for part in returned if isinstance(returned, list | tuple) else [returned]:
+        if isinstance(part, _OBSERVABLES):
+            raise HeadError(f"{name} returns {part}, which would act as a gate. Return qml.expval({part}).")
+    for measurement in tape.measurements:
+        if isinstance(measurement, _NO_OUTPUTS):
+            raise HeadError(
+                f"{name} returns {measurement}, which cannot be trained. Return qml.expval or qml.probs."
+            )
 
 
 def numeric_tape(circuit: SizedCircuit, example: Tensor, weights: Mapping[str, Tensor]) -> QuantumScript:

@@ -1,5 +1,6 @@
 """Traces a head's circuit, and notes all else that a study must know of it."""
 
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -12,8 +13,10 @@ from pathlib import Path
 import torch
 from pennylane.operation import Channel
 
+from qtlbench.errors import HeadError
 from qtlbench.heads.circuits import tracing
 from qtlbench.heads.circuits.cache import Facts, digest
+from qtlbench.heads.circuits.description import OPERATIONS, Circuit, Rotation
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.circuits.source import PythonFile
 from qtlbench.heads.circuits.tapes.programs import (
@@ -59,6 +62,11 @@ def _of_users(circuit: SizedCircuit) -> Facts:
             found, reason = None, str(error)
     with torch.no_grad():
         tape, *_ = probed(circuit)
+    if found and not _reads_inputs(found) and (circuit.depth or not circuit.source.is_layered):
+        raise HeadError(
+            f"No gate of {circuit.source.name} depends on its inputs, so it gives every example the same "
+            "outputs. Encode them, as with qml.AngleEmbedding(inputs, wires)."
+        )
     if found:
         sizes, is_noisy = (found.qubits, len(found.gates)), found.is_noisy
     else:
@@ -69,6 +77,15 @@ def _of_users(circuit: SizedCircuit) -> Facts:
     return Facts(
         found, reason, inputs, outputs, shapes, width, *sizes, entangles(tape), is_noisy, sketch(circuit)
     )
+
+
+def _reads_inputs(circuit: Circuit) -> bool:
+    """A trace keeps only the formulas that its gates need."""
+    slots = [gate.angle for gate in circuit.gates if isinstance(gate, Rotation)]
+    slots += circuit.start.slots[:1] if circuit.start else []
+    for formula in circuit.formulas:
+        slots += [getattr(formula, name) for name in re.findall(r"\b[abc]\b", OPERATIONS[formula.operation])]
+    return any(slot < circuit.inputs for slot in slots)
 
 
 @contextmanager

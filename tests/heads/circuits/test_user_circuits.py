@@ -163,6 +163,9 @@ def test_a_source_carries_its_modules_to_a_worker(tmp_path):
         ("qml.RY(inputs[7], 0)", r"mine.py, line 4\): IndexError"),
         ("import absent_module", "line 4.*absent_module"),
         ("qml.RY(inputs[0], 5)", "wire 5"),
+        ("qml.RY(2 * w[0], 0); qml.RX(0.3, 1)", "No gate of mine.py depends on its inputs"),
+        ("qml.RY(inputs[0], 0); return [qml.Z(0)]", r"Return qml.expval\(Z\(0\)\)"),
+        ("qml.RY(inputs[0], 0); return qml.sample(wires=0)", "cannot be trained"),
         ("qml.RY(", "SyntaxError"),
     ],
 )
