@@ -92,11 +92,16 @@ def main() -> None:
     parser.add_argument("--studies", type=int, default=40)
     parser.add_argument("--out", type=Path, default=Path("data/calibration"))
     asked = parser.parse_args()
-    for make, sections in ((shuffled, SMALL), (linear, SMALL), (planted, read_toml(presets()["planted"]))):
-        if make.__name__ in asked.checks:
-            answers(make, sections, asked.studies, asked.out.absolute())
-    if "units" in asked.checks:
-        units(asked.out.absolute())
+    tasks = {
+        "shuffled": (shuffled, SMALL),
+        "linear": (linear, SMALL),
+        "planted": (planted, read_toml(presets()["planted"])),
+    }
+    for check in asked.checks:
+        if check == "units":
+            units(asked.out.absolute())
+        else:
+            answers(*tasks[check], asked.studies, asked.out.absolute())
 
 
 if __name__ == "__main__":
