@@ -28,6 +28,8 @@ from qtlbench.validation import read_toml
 
 Task = tuple[np.ndarray, np.ndarray]
 SMALL = {"grid": {"heads": ["ry"], "qubits": 4, "depth": 2}}
+PLANTED = read_toml(presets()["planted"])
+PLANTED["grid"] |= {"heads": ["ry"], "seeds": 3}  # half the preset's seeds, which makes a yes harder
 
 
 def linear(seed: int) -> Task:
@@ -95,7 +97,7 @@ def main() -> None:
     tasks = {
         "shuffled": (shuffled, SMALL),
         "linear": (linear, SMALL),
-        "planted": (planted, read_toml(presets()["planted"])),
+        "planted": (planted, PLANTED),
     }
     for check in asked.checks:
         if check == "units":
