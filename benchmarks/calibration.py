@@ -29,7 +29,8 @@ from qtlbench.validation import read_toml
 Task = tuple[np.ndarray, np.ndarray]
 SMALL = {"grid": {"heads": ["ry"], "qubits": 4, "depth": 2}}
 PLANTED = read_toml(presets()["planted"])
-PLANTED["grid"] |= {"heads": ["ry"], "seeds": 3}  # half the preset's seeds, which makes a yes harder
+# Half the preset's seeds, which makes a yes harder. `mlp` would take most of the time, to score like `svm`.
+PLANTED["grid"] |= {"heads": ["ry"], "seeds": 3, "baselines": ["logistic", "svm", "trees"]}
 
 
 def linear(seed: int) -> Task:
