@@ -4,15 +4,16 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from qtlbench.errors import StudyError
+from qtlbench.errors import StudyError, some
 from qtlbench.heads.catalogue import BASELINES
 from qtlbench.heads.training.protocol import PROTOCOLS, TrainingSettings
 from qtlbench.pipeline.grid_sections import read_grid, read_protocols
 from qtlbench.pipeline.overrides import SECTIONS, Document
 from qtlbench.pipeline.study import Study
+from qtlbench.sweeps.adoption import stored_with_another_circuit
 from qtlbench.sweeps.sweep import Sweep
 
-_SAMPLED = 20
+_SAMPLED = 500
 _UPGRADE = (
     "Runs of this study are stored under the thesis's protocol, which was the default of 0.1.0. "
     'To use those, add protocol = "thesis" under [training], or --set training.protocol=thesis'
@@ -36,17 +37,27 @@ def thesis_runs(study: Study, sweeps: Sequence[Sweep]) -> str:
     return _UPGRADE if found else ""
 
 
+def edited_circuits(sweeps: Sequence[Sweep]) -> str:
+    """Names the user's circuits whose runs are missing because they were trained before an edit."""
+    names = set()
+    for sweep in sweeps:
+        present = sweep.store.keys()
+        missing = [run for run in sweep.runs if run.cell.spec.custom and run.key not in present]
+        names |= {
+            run.cell.spec.base for run, alike in stored_with_another_circuit(sweep, missing).items() if alike
+        }
+    return f"The circuit has changed since it was trained: {some(sorted(names))}." if names else ""
+
+
 def other_runs(study: Study, sweeps: Sequence[Sweep]) -> str:
     """For when none of the study's runs is stored: the fewest options that lead to some that are."""
-    if hint := thesis_runs(study, sweeps):
+    if hint := thesis_runs(study, sweeps) or edited_circuits(sweeps):
         return hint
+    heads = {run.cell.spec.head for run in sweeps[0].runs} - BASELINES.keys()
     store = sweeps[0].store
     recipes = store.recipes(sorted(store.sound(sorted(store.keys())[:_SAMPLED])))
-    stored = [
-        TrainingSettings(protocol="thesis", **recipe["training"])
-        for recipe in recipes
-        if recipe["head"] not in BASELINES
-    ]
+    trainings = {json.dumps(recipe["training"]) for recipe in recipes if recipe["head"] in heads}
+    stored = [TrainingSettings(protocol="thesis", **json.loads(training)) for training in sorted(trainings)]
     ways = [way for theirs in stored for protocol in PROTOCOLS if (way := _changes(study, protocol, theirs))]
     if not ways:
         return ""

@@ -32,6 +32,7 @@ class Trained:
     stored: dict[str, Any]  # the run's row in the store
     features: FeatureSet
     rivals: int  # how many runs it was chosen from
+    missing: int  # and how many more would match, if they were stored
 
     @cached_property
     def head(self) -> "Head":
@@ -82,17 +83,21 @@ def best_trained(
         if backbone not in names:
             raise StudyError(unknown("backbone", backbone, names))
         sweeps = [sweeps[names.index(backbone)]]
-    found = []
+    found, missing = [], 0
     for sweep in sweeps:
         wanted = list(filter(matches, sweep.runs))
         if needs_circuit and not (wanted := [run for run in wanted if run.cell.spec.is_quantum]):
-            raise StudyError("This needs a head with a circuit, such as --head ry.")
+            raise StudyError("This needs a head with a circuit. Name one of the study's with --head.")
         runs = sweep.store.survey(wanted).stored
+        missing += len(wanted) - len(runs)
         rows = sweep.store.read([run.key for run in runs]).drop(CURVES).to_dicts()
         found += [(row, run, sweep) for row, run in zip(rows, runs, strict=True)]
     if not found:
         command = study.options.command("sweep", study.typed, with_out=True)
-        message = f"No such run is stored in {study.out}. `{command}` trains it. {other_runs(study, sweeps)}"
+        narrowed = [replace(sweep, runs=list(filter(matches, sweep.runs))) for sweep in sweeps]
+        message = (
+            f"No such run is stored in {study.out}. `{command}` trains it. {other_runs(study, narrowed)}"
+        )
         raise StudyError(message.strip())
 
     found.sort(key=lambda item: merit(item[0]["kept_accuracy"], item[0]["kept_loss"]), reverse=True)
@@ -100,7 +105,7 @@ def best_trained(
         if (weights := sweep.store.weights(run.key)) is not None:
             if passed:
                 say(f"{passed} better on validation had too many weights to be stored.")
-            return Trained(partial(sweep.head, run, weights), run, row, sweep.features, len(found))
+            return Trained(partial(sweep.head, run, weights), run, row, sweep.features, len(found), missing)
     raise StudyError(f"{found[0][1].cell.label} has too many weights to be stored. Pick a narrower head.")
 
 

@@ -6,6 +6,7 @@ if today's circuit, given the stored weights, reproduces the stored probabilitie
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from qtlbench.console import say, waiting
@@ -24,23 +25,30 @@ def adopt_older_runs(sweep: Sweep) -> None:
     unsettled = {run: store.folder / f"{run.key}.new" for run in own if run.key not in present}
     if not present or not (unsettled := {run: mark for run, mark in unsettled.items() if not mark.exists()}):
         return
-    others = sorted(store.sound(present - {run.key for run in sweep.runs}))
-    older = defaultdict(list)
-    for key, recipe in zip(others, store.recipes(others), strict=True):
-        if isinstance(recipe["circuit"], list):
-            older[_but_for_the_circuit(recipe)].append(key)
     adopted = refused = 0
-    for run, mark in unsettled.items():
-        if keys := older.get(_but_for_the_circuit(json.loads(run.cell.recipe) | {"seed": run.seed})):
+    for run, alike in stored_with_another_circuit(sweep, list(unsettled)).items():
+        if keys := [key for key, circuit in alike.items() if isinstance(circuit, list)]:  # as 0.1.0 named it
             with waiting("Checking the stored runs of your circuit"):
                 found = any(_adopt(sweep, run, key) for key in keys)
             if not found:
-                mark.touch()
+                unsettled[run].touch()
             adopted, refused = adopted + found, refused + (not found)
     if adopted:
         say(f"{sweep.name}: adopted {counted(adopted, 'run')} of 0.1.0 that today's circuit reproduces.")
     if refused:
         say(f"{sweep.name}: today's circuit does not reproduce {counted(refused, 'run')} of 0.1.0.")
+
+
+def stored_with_another_circuit(sweep: Sweep, runs: Sequence[Run]) -> dict[Run, dict[str, Any]]:
+    """For each of these runs, the stored ones that differ only in their circuit, which it gives by key."""
+    store = sweep.store
+    others = sorted(store.sound(store.keys() - {run.key for run in sweep.runs})) if runs else []
+    alike: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, recipe in zip(others, store.recipes(others), strict=True):
+        alike[_but_for_the_circuit(recipe)][key] = recipe["circuit"]
+    return {
+        run: alike[_but_for_the_circuit(json.loads(run.cell.recipe) | {"seed": run.seed})] for run in runs
+    }
 
 
 def _but_for_the_circuit(recipe: dict[str, Any]) -> str:

@@ -181,6 +181,12 @@ def possible_runs(cells: Cells, features_key: str, problem: Problem) -> tuple[li
             f"Left out at train_size {spans(sizes)}: it must be from {problem.classes}, the number of "
             f"classes, to {problem.train:,}, the number of training rows."
         )
+    if (
+        any(cell.spec.is_quantum for cell in cells)
+        and runs
+        and not any(run.cell.spec.is_quantum for run in runs)
+    ):
+        left_out.append("No circuit is left, so there can be no verdict. Change qubits or input_layer.")
     if not runs:
         raise SweepError(" ".join(["The grid has no possible cell.", *left_out]))
     return list({run.key: run for run in runs}.values()), left_out

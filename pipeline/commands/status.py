@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from qtlbench.errors import FeaturesMissing
-from qtlbench.pipeline.other_runs import other_runs, thesis_runs
+from qtlbench.pipeline.other_runs import edited_circuits, other_runs, thesis_runs
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.clusters.watch import UNEXPLAINED, LaunchStatus, statuses_of
 from qtlbench.sweeps.launch import Launch, State, launches
@@ -52,7 +52,11 @@ def _runs(study: Study, live: Sequence[LaunchStatus]) -> Iterator[str]:
     if any(survey.missing for survey in surveys) and not live:
         yield f"To train the rest: {study.options.command('sweep', study.typed, with_out=True)}"
     begun = any(survey.stored for survey in surveys)
-    if hint := (thesis_runs if begun else other_runs)(study, sweeps):
+    if (
+        hint := (thesis_runs(study, sweeps) or edited_circuits(sweeps))
+        if begun
+        else other_runs(study, sweeps)
+    ):
         yield hint
 
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from qtlbench.atomic import write_atomically
 from qtlbench.errors import StudyError
 from qtlbench.pipeline.options import StudyName, StudyOptions, with_options
+from qtlbench.wording import counted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -78,9 +79,14 @@ def predict(
     import polars as pl
 
     from qtlbench.analysis.report.formats import csv_text
-    from qtlbench.console import waiting
+    from qtlbench.console import say, waiting
 
     ids, vectors = examples.read(trained)
+    if trained.features.folds > 1:
+        own = examples.folds(trained) is not None
+        say(
+            "Each row is labelled by the model of its own fold." if own else "This is the first fold's model."
+        )
     with waiting("Predicting"):
         probabilities, names = (
             trained.probabilities(vectors, examples.folds(trained)),
@@ -117,6 +123,7 @@ def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: St
 
     from qtlbench.analysis.report.formats import OPTIMISTIC
     from qtlbench.console import progress
+    from qtlbench.heads.training.metrics import METRICS
 
     vectors, labels = trained.features.read("test")
     unseen = np.flatnonzero(trained.features.test_folds() == 0)  # by the first fold's model
@@ -126,10 +133,19 @@ def evaluate(study: StudyName, rehearsal: Rehearsal, choice: Choice, options: St
 
         conditions = Conditions(rehearsal.device, rehearsal.shots, rehearsal.noise, rehearsal.shot_seed)
         exact, found, error = compare(trained.head, vectors[rows], labels[rows], conditions, advance)
-    print(f"{len(rows):,} test examples; {conditions.describe(trained.head)}")
-    print(f"{'':10}{'loss':>10}{'accuracy':>10}{'F1':>10}")
-    for name, scores in (("exact", exact), ("evaluated", found)):
-        print(f"{name:10}{scores.loss:10.6f}{scores.accuracy:10.6f}{scores.f1:10.6f}")
+    of_fold = " of the first fold" if trained.features.folds > 1 else ""
+    print(f"{len(rows):,} test examples{of_fold}; {conditions.describe(trained.head)}")
+    words = [METRICS[name].word for name in exact._fields]
+    lines = {"": words} | {
+        name: ["-" if score is None else f"{score:.6f}" for score in scores]
+        for name, scores in (("exact", exact), ("evaluated", found))
+    }
+    for name, cells in lines.items():
+        print(
+            f"{name:9}",
+            *(cell.rjust(max(len(word), 8)) for cell, word in zip(cells, words, strict=True)),
+            sep="  ",
+        )
     print(f"Root mean square error of the outputs: {error:.6f}")
     if trained.features.optimistic:
         print(OPTIMISTIC)
@@ -174,8 +190,8 @@ def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool
     features = trained.features
     on = f" on {features.backbone.name}" if features.backbone.others else ""
     say(f"Using {trained.run.label}{on}{among}.")
-    if features.folds > 1:
-        say("New examples go to the first fold's model, and a test row to that of its own fold.")
+    if trained.missing:
+        say(f"The choice leaves out {counted(trained.missing, 'run')} that `qtl sweep` has yet to train.")
     if trained.stored["collapsed"]:
         say("This run collapsed: it predicts one class for every test example.", "yellow")
     return trained

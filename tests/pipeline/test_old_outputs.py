@@ -110,6 +110,7 @@ def test_an_old_run_of_a_users_circuit_is_adopted_only_if_it_is_reproduced(upgra
     before = {path: path.read_bytes() for path in upgraded.stored()}
     for _ in range(2):
         assert upgraded.runs()["head"].to_list().count("reupload") == adopted
+    assert ("has changed since it was trained: reupload" in upgraded.call("status")) == (not adopted)
     assert all(path.read_bytes() == content for path, content in before.items())
 
 

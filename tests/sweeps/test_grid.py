@@ -110,6 +110,11 @@ def test_impossible_cells_are_left_out_with_the_reason():
         possible_runs(cells, "key", problem(512))
 
 
+def test_a_grid_that_loses_every_circuit_says_so():
+    cells = expand([GridBlock(heads="ry", qubits=12, input_layer="pca")], FAIR, {}).cells
+    assert possible_runs(cells, "key", problem(8))[1][-1].startswith("No circuit is left")
+
+
 def test_a_grid_past_the_limit_is_refused_before_it_is_built():
     with pytest.raises(SweepError, match="limit is 200,000"):
         expand([GridBlock(qubits="1-1000", depth="1-1000", seeds=10_000)], THESIS, {})
