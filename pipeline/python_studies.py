@@ -1,5 +1,6 @@
 """From the arguments of `compare` to a study."""
 
+import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -71,8 +72,19 @@ def circuit_sources(circuits: object) -> Circuits:
         check_circuit_name(name, f"The circuit {typed!r}")
         if name in sources:
             raise StudyError(f"Two circuits are named {name!r}. Capitals make no difference.")
+        _refuse_a_bare_circuit(name, layer)
         sources[name] = CircuitSource.from_layer(name, layer)
     return sources
+
+
+def _refuse_a_bare_circuit(name: str, given: object) -> None:
+    """A QNode and its function take `inputs`, where a function that makes a layer takes the width."""
+    function = getattr(given, "func", given)
+    if inspect.isfunction(function) and "inputs" in list(inspect.signature(function).parameters)[:1]:
+        raise StudyError(
+            f"The circuit {name} needs the shapes of its weights. Give it as a layer, such as "
+            'QuantumLayer(qnode, {"weights": (2, 4)}), or as a function from the number of qubits to one.'
+        )
 
 
 def named_study(typed: str, document: Document, circuits: Circuits, options: StudyOptions) -> Study:

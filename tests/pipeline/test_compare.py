@@ -93,6 +93,7 @@ def test_frames_groups_and_a_test_split_reach_the_study(data):
         ({"circuits": [len]}, "names each"),
         ({"circuits": {"ry": len}}, "needs a name"),
         ({"circuits": {"mine": 3}}, "mine"),
+        ({"circuits": {"mine": lambda inputs, weights: None}}, r"QuantumLayer\(qnode"),
         ({"workers": -1}, "Leave it out for all cores"),
         ({"cluster": "slurm"}, "needs out="),
         ({"groups": [1, 2]}, "has 2"),
