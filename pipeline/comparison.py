@@ -1,11 +1,13 @@
 """What `compare` gives back."""
 
 import contextlib
+import io
 import tempfile
 import weakref
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ from qtlbench.sweeps.grid import Run
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.figure import Figure
 
     from qtlbench.heads.models import Head
 
@@ -42,6 +45,14 @@ class Comparison(Report):
                 for path in study.out.glob("results/*/*.parquet"):
                     archive.write(path, path.relative_to(study.out))
         super().__init__(given, study.report)
+
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
+        """Matplotlib figures, by name."""
+        figures = super().figures
+        for figure in figures.values():  # a notebook draws only pyplot's figures by itself
+            figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]
+        return figures
 
     def head(
         self,
@@ -91,3 +102,8 @@ class Comparison(Report):
         with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(self._archive) as archive:
             archive.extractall(folder)
             yield replace(self._study, out=Path(folder))
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+    return image.getvalue()
