@@ -21,7 +21,7 @@ def text(words: Words) -> str:
 
 
 def plain_summary(words: Words) -> str:
-    Console(file=(output := StringIO()), width=200).print(_scores(words))
+    Console(file=(output := StringIO()), width=200, force_jupyter=False).print(_scores(words))
     return f"{text(words).splitlines()[0]}\n{output.getvalue().rstrip()}"
 
 

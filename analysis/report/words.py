@@ -56,6 +56,7 @@ templates = Environment(
 _FORMATS = "amount axis_value detail duration listing number ranges scale score size the_widths"
 templates.filters |= {name: getattr(formats, name) for name in _FORMATS.split()}
 templates.filters |= {"code": _code, "counted": counted, "grouped": _grouped, "thousands": "{:,}".format}
+templates.tests["starting"] = str.startswith
 templates.globals |= {"END": _END, "AXES": AXES, "OPTIMISTIC": formats.OPTIMISTIC, "setting": formats.setting}
 templates.globals |= {"cite": references.cite, "cite_for": references.cite_for, "version": version}
 templates.globals |= {"answers": conclusion, "trends": trends, "verdicts": verdicts, "catalogue": catalogue}

@@ -56,6 +56,10 @@ class Comparison:
         return self.interval.high if self.metric.sign > 0 else -self.interval.low
 
     @property
+    def rules_out_nothing(self) -> bool:
+        return not self.interval or self.largest_gain >= self.interval.limit
+
+    @property
     def would_help(self) -> str | None:
         if self.verdict != INCONCLUSIVE or not self.interval:
             return None

@@ -316,3 +316,15 @@ def test_each_level_of_noise_judges_both_trainings_and_the_shots():
         *((level, level, 100, "better") for level in (0, 0.01, 0.1)),
     }
     assert len(report.runs) == len(noisy(10).runs)
+
+
+def test_an_interval_that_spans_every_possible_gain_rules_out_nothing():
+    findings = findings_of(fair(grid(FAIR_HEADS, seeds=2), 4))
+    assert said(findings, "gain") == "The intervals are too wide to rule out a gain of any size."
+
+
+def test_a_study_whose_circuits_were_all_left_out_is_no_negative_finding():
+    note = "Left out at 12 qubits: ry needs more features."
+    findings = findings_of(fair(grid(["svm"]), controls={"ry": ["ry-twin"]}, notes=[note]))
+    assert findings.conclusion.answer == "Not enough data."
+    assert said(findings, "next_step").endswith(note)
