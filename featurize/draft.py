@@ -13,7 +13,7 @@ from qtlbench.featurize.examples import Corpus
 from qtlbench.featurize.readers.arrays import image_arrays
 from qtlbench.featurize.readers.folders import files_in_classes
 from qtlbench.featurize.readers.formats import open_table
-from qtlbench.featurize.readers.guess import RESTATES, Guess, guess_columns
+from qtlbench.featurize.readers.guess import Guess, guess_columns
 from qtlbench.featurize.readers.numbers import decimal_mark
 from qtlbench.featurize.readers.sources import read_source, table_files
 from qtlbench.featurize.readers.table import Format, Roles, Table, is_nested
@@ -117,8 +117,8 @@ def _keys(table: Table, guess: Guess) -> dict[str, Any]:
         if (position := getattr(guess, key)) is not None:
             keys[key] = table.column_at(position)
     names = [table.column_at(position) for position in guess.text or guess.features]
-    # By default the features are all the columns but ids, so that another label needs no other edit.
-    if guess.text or is_nested(table.columns[guess.features[0]]) or RESTATES in guess.left_out.values():
+    # By default the features are all the columns that fit, so that another label needs no other edit.
+    if guess.text or is_nested(table.columns[guess.features[0]]):
         keys["text" if guess.text else "features"] = names if len(names) > 1 else names[0]
     return keys
 

@@ -56,7 +56,8 @@ def no_labels(labels: Iterable[str], chosen: Sequence[str] = ()) -> set[str]:
 def number_classes(labels: Iterable[str], declared: Sequence[str], chosen: Sequence[str]) -> Classes:
     """`declared` is the source's own list of classes, and `chosen` is data.classes."""
     spellings: dict[str, list[str]] = {}
-    for label, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
+    counts = Counter(labels)
+    for label, _ in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         spellings.setdefault(label_key(label), []).append(label)
     named = [name for names in (declared, chosen) for name in _namesakes(names)]
     doubtful = {key for key, written in spellings.items() if _may_differ(key, written)}
@@ -65,6 +66,7 @@ def number_classes(labels: Iterable[str], declared: Sequence[str], chosen: Seque
     if chosen:
         classes = [_meant(name, spellings, doubtful) for name in chosen]
     else:
+        _refuse_measurement(spellings, counts.total())
         _refuse_doubts(spellings, doubtful)
         order = sorted(spellings, key=Decimal if numeric else lambda key: _folded(spellings[key][0]))
         classes = [spellings[key] for key in [*map(label_key, declared), *order] if key in spellings]
@@ -104,6 +106,17 @@ def _meant(name: str, spellings: dict[str, list[str]], doubtful: set[str]) -> li
             f"The labels are: {some(labels, 20)}."
         )
     return written
+
+
+def _refuse_measurement(spellings: dict[str, list[str]], rows: int) -> None:
+    """With under two rows a value, some class could never be both trained on and tested."""
+    numbers = sum(bool(_NUMBER.fullmatch(key.replace(",", "."))) for key in spellings)
+    if len(spellings) > max(10, rows / 2) and 2 * numbers > len(spellings):
+        raise FeatureError(
+            f"The label has {len(spellings):,} different values in {rows:,} rows "
+            f"({some((repr(written[0]) for written in spellings.values()), 3)}), so it is a measurement. "
+            "Set data.label to a column of classes, or make one, such as low and high."
+        )
 
 
 def _refuse_doubts(spellings: dict[str, list[str]], doubtful: set[str]) -> None:

@@ -22,9 +22,11 @@ from qtlbench.featurize.readers.folders import is_image, printable_name
 from qtlbench.featurize.readers.formats import READERS, load_arrays, open_table, plain_array
 from qtlbench.featurize.readers.measurements import holds_vectors, read_measurements, read_vectors
 from qtlbench.featurize.readers.memory import is_frame, memory_table
+from qtlbench.featurize.readers.numbers import words
 from qtlbench.featurize.readers.sources import format_in, roles_in
 from qtlbench.featurize.readers.table import Format, Roles, Table
 from qtlbench.featurize.settings import Column
+from qtlbench.wording import counted
 
 _KINDS = {"text": "texts", "pair": "pairs of texts", "image": "images", "vector": "vectors", "table": "rows"}
 
@@ -177,13 +179,14 @@ def _rows(features: FeatureSet, table: Table, columns: list[Column]) -> Sequence
     if features.inputs != "table":
         return contents(table, Roles(text=tuple(columns)))
     rows, _ = read_measurements([table], columns, features.data.decimal, known=features.columns)
-    unseen = [
-        c.name
-        for c, codes in zip(features.columns, rows.T, strict=True)
-        if c.categories and (codes == len(c.categories)).any()
-    ]
-    if unseen:
-        say(f"Categories that the study's data lacks count as none of its own, in: {some(unseen)}.")
+    for known, column, codes in zip(features.columns, columns, rows.T, strict=True):
+        if known.categories and (unseen := codes == len(known.categories)).any():
+            values = words(table.columns[table.position(column, "features")]).filter(unseen)
+            say(
+                f"In {counted(len(values), 'row')}, the column {known.name!r} has a value that the study "
+                f"never saw: {some(map(repr, values.unique(maintain_order=True)), 5)}. It counts as none of "
+                f"the known ones, which are {some(map(repr, known.categories), 8)}."
+            )
     return list(rows)
 
 

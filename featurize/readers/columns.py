@@ -8,16 +8,17 @@ import numpy as np
 from qtlbench.errors import FeatureError, some
 from qtlbench.featurize.examples import Content, Corpus, Example, Inputs, dropped, plain, splits_of
 from qtlbench.featurize.labels import GAPS
+from qtlbench.featurize.readers.guess import choose_features
 from qtlbench.featurize.readers.measurements import (
     AN_ID,
     EMPTY,
     ROW_NUMBERS,
-    choose_features,
     read_measurements,
     read_vectors,
     why_no_feature,
 )
 from qtlbench.featurize.readers.table import Roles, Table, is_nested
+from qtlbench.featurize.settings import Column
 
 Part = tuple[str | None, Table]  # the split that a table's name gives it, and the table
 
@@ -37,15 +38,21 @@ def read_tables(parts: Sequence[Part], roles: Roles, inputs: Inputs, decimal: st
         roles = replace(roles, label="label")
     labels = [label for split, table in parts for label in _labels(table, roles, split, train)]
     tables = [table for _, table in parts]
+    repeating_id = None
     if inputs == "vector":
-        rows = iter(_numbers(corpus, tables, train, roles, decimal, labels))
+        features, repeating_id, notes = choose_features(train, roles)
+        corpus.notes += notes
+        rows = iter(
+            _numbers(corpus, tables, train, replace(roles, features=tuple(features)), decimal, labels)
+        )
     else:
         rows = (content for table in tables for content in contents(table, roles))
     labelled = zip(rows, labels, strict=True)
     counted: dict[str | None, int] = {}
     empty = []
     for split, table in parts:
-        splits, groups = _splits(table, roles, split), _groups(table, roles)
+        splits = _splits(table, roles, split)
+        groups = _groups(table, roles.group) if repeating_id is None else _groups_by_id(table, repeating_id)
         for row in range(len(table.numbers)):
             content, label = next(labelled)
             number = counted[split] = counted.get(split, 0) + 1
@@ -79,8 +86,7 @@ def _numbers(
     corpus: Corpus, tables: list[Table], train: Table, roles: Roles, decimal: str | None, labels: list[str]
 ) -> np.ndarray:
     """The rows' vectors or measurements. The corpus is told which."""
-    features, notes = choose_features(train, roles)
-    corpus.notes += notes
+    features = roles.features
     if len(features) == 1 and is_nested(train.columns[train.position(features[0], "features")]):
         blocks = [read_vectors(table, features[0]) for table in tables]
         lengths = {block.shape[1]: table.name for block, table in zip(blocks, tables, strict=True)}
@@ -141,11 +147,17 @@ def _splits(table: Table, roles: Roles, given: str | None) -> list[str | None]:
     return [splits[cell] for cell in cells]
 
 
-def _groups(table: Table, roles: Roles) -> list[str]:
-    if roles.group is None:
+def _groups(table: Table, column: Column | None) -> list[str]:
+    if column is None:
         return [""] * len(table.numbers)
     # One file's 7.0 is another's 7, and P01 is p01.
-    return [plain(cell).removesuffix(".0") for cell in table.cells(roles.group, "group")]
+    return [plain(cell).removesuffix(".0") for cell in table.cells(column, "group")]
+
+
+def _groups_by_id(table: Table, column: Column) -> list[str]:
+    """The study did not ask for these groups, so a row that lacks the id is no fault. It stands alone."""
+    ids = _groups(table, column if table.has(column) else None)
+    return [table.place(row) if cell in GAPS else cell for row, cell in enumerate(ids)]
 
 
 def _unknown_split(table: Table, row: int, cell: str) -> FeatureError:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from qtlbench.errors import FeatureError, some
+from qtlbench.errors import FeatureError
 from qtlbench.featurize.examples import TableColumn
 from qtlbench.featurize.readers.numbers import QUANTITY, Place, decimal_mark, is_dates, read_numbers, words
-from qtlbench.featurize.readers.table import Roles, Table, is_nested
+from qtlbench.featurize.readers.table import Table, is_nested
 from qtlbench.featurize.settings import Column
 
 MOST_CATEGORIES = 1000
@@ -64,45 +64,6 @@ def _why_not_counts(cells: pl.Series, heading: str, first: bool) -> str | None:
 
 def _mostly(cells: pl.Series, pattern: str) -> bool:
     return 2 * cells.head(1000).str.contains(pattern).sum() > len(cells.head(1000))
-
-
-def choose_features(table: Table, roles: Roles) -> tuple[list[Column], list[str]]:
-    """The columns of the features, and notes on those left out."""
-    taken = {
-        table.position(column, key): key
-        for key, column in (("group", roles.group), ("split", roles.split), ("label", roles.label))
-        if column is not None and table.has(column)
-    }
-    if (
-        not roles.features
-        and table.has("features")
-        and is_nested(table.columns[table.position("features", "")])
-    ):
-        return ["features"], []
-    codes = {i for pattern in roles.categorical for i in table.matching(pattern, "categorical")}
-    chosen: list[int] = []
-    left_out = {}
-    for pattern in roles.features or ["*"]:
-        found = table.matching(pattern, "features")
-        if isinstance(pattern, int) or table.has(pattern):
-            if taken.get(found[0]) in ("label", "split"):
-                raise FeatureError(f"data.features and data.{taken[found[0]]} both name {pattern!r}.")
-            chosen += found
-            continue
-        for position in (position for position in found if position not in taken):
-            if position not in codes and (reason := why_no_feature(table, position)):
-                left_out[position] = reason
-            else:
-                chosen.append(position)
-    chosen = chosen or [position for position in left_out if holds_vectors(table.columns[position])][:1]
-    others = [f"{table.column_at(i)!r} ({reason})" for i, reason in left_out.items() if i not in chosen]
-    if not chosen:
-        raise FeatureError(
-            f"No column of {table.name} holds measurements: {some(others, 8) or 'it has only the label'}. "
-            "Name them in data.features; or, for texts, set data.text and a text encoder in backbone.model."
-        )
-    notes = [f"Left out the columns {some(others, 20)}. data.features names those to use."] if others else []
-    return [table.column_at(position) for position in dict.fromkeys(chosen)], notes
 
 
 def read_measurements(

@@ -55,7 +55,7 @@ def draft_of(tmp_path, header, row, rows=60):
 def test_measurements_are_told_from_texts_and_every_column_is_accounted_for(tmp_path):
     header, row = ",name,patient,a,b,site,sick,outcome\n", "{n},case_{n},P{third},{x},{two},{city},is {y},{y}"
     study, text = draft_of(tmp_path, header, row)
-    keys = {"label": "outcome", "group": "patient", "features": ["a", "b", "site"], "folds": 5}
+    keys = {"label": "outcome", "group": "patient", "folds": 5}
     assert (study["data"], study["backbone"]) == ({"source": "a.csv", **keys}, {"model": "none"})
     for line in (
         "(row numbers): 0",

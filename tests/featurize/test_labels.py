@@ -37,3 +37,8 @@ def test_a_word_that_may_mean_no_label_is_asked_about(word):
     with pytest.raises(FeatureError, match=f"'{word}' may be a class"):
         number_classes(["spam", "ham", word], (), ())
     assert number_classes(["spam", "ham", word], (), ["ham", "spam"]).numbers == {"ham": 0, "spam": 1}
+
+
+def test_more_classes_than_the_limit_are_refused():
+    with pytest.raises(FeatureError, match="1,500 different labels"):
+        number_classes([f"kind {n}" for n in range(1500)] * 3, (), ())

@@ -112,7 +112,7 @@ def test_order_of_classes():
         ([row for row in GIVEN if row[2] != "train"], {}, "no training split"),
         ([row for row in GIVEN if row[1:] != ("b", "test")], {"balance": True}, "test split has no 'b'"),
         ([(y, y, split) for y in "ab" for split in ("train", "test")], {}, "train split is empty once"),
-        ([(str(n), str(n)) for n in range(1500)], {}, "1,500 different labels"),
+        ([(str(n), str(n)) for n in range(1500)], {}, "1,500 different values .* a measurement"),
         (UNEVEN, {"classes": ["a", "c"]}, "names 'c', which no example has"),
     ],
 )

@@ -37,7 +37,9 @@ def test_raw_rows_in_another_order_with_unseen_categories(study, new, capsys):
     np.testing.assert_array_equal(
         new(features, "grade;note;Site;dose\n3.0;x;Oslo;2,5\n7;y;Rome;NA\n"), expected
     )
-    assert "count as none of its own, in: site, grade" in capsys.readouterr().err
+    said = " ".join(capsys.readouterr().err.split())
+    assert "In 1 row, the column 'site' has a value that the study never saw: 'Rome'." in said
+    assert "the column 'grade' has a value that the study never saw: '7'." in said
     frame = pl.DataFrame({"site": ["Oslo", "Rome"], "grade": [3, 7], "dose": [2.5, None]})
     np.testing.assert_array_equal(new(features, frame.write_ndjson(), "new.jsonl"), expected)
     np.testing.assert_array_equal(encode_memory(features, frame), expected)
