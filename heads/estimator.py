@@ -36,7 +36,7 @@ class HeadClassifier(ClassifierMixin, BaseEstimator):
         function from the number of qubits to one. A layer is dressed as any circuit is, and is not changed.
     qubits : The circuit's width, or the hidden units of a classical head. A single layer has its own.
     depth : The layers of a built-in circuit.
-    init_scale : The spread of the initial angles.
+    init_scale : The spread of the initial angles, unless a `QuantumLayer` has an `init_method`.
     input_layer : What stands before the circuit: "trained", "pca" or "none".
     noise : The probability of a Pauli error on each wire of each gate.
     simulator : "auto", "statevector", "mps", "density", or a PennyLane device.

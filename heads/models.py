@@ -81,9 +81,8 @@ class Head(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
         self.twin = nn.ModuleList(nn.Linear(*size) for size in spec.twin_layers(features))
         self.angles = nn.ParameterDict()
-        for name, shape in spec.weight_shapes().items():
-            trained = spec.trains_angles and math.prod(shape) > 0
-            self.angles[name] = nn.Parameter(spec.init_scale * torch.randn(shape), requires_grad=trained)
+        for name, value in (self.circuit.initial_weights(spec.init_scale) if self.circuit else {}).items():
+            self.angles[name] = nn.Parameter(value, requires_grad=spec.trains_angles and value.numel() > 0)
 
     def extra_repr(self) -> str:
         return f"{self.spec.head!r}, qubits={self.spec.qubits}, simulator={self.simulator!r}"

@@ -42,6 +42,7 @@ class Facts(NamedTuple):
     is_noisy: bool
     sketch: sketch.Sketch | None
     files: Mapping[str, str] = {}  # the digest of each other file that it may depend on
+    initialisation: str = ""  # the digest of a seeded draw by a layer's init_method, if it has one
 
 
 _RECORDS = {

@@ -147,6 +147,7 @@ class SizedCircuit:
             content = repr((source.text, source.function, source.origin.siblings, sorted(data)))
         else:
             content = repr(source.origin.pickled if isinstance(source.origin, Layer) else source.text)
+        content += facts.initialisation
         return hashlib.sha256(f"{content} {self.inputs} {self.weight_shapes}".encode()).hexdigest()[:24]
 
     @property
@@ -206,6 +207,16 @@ class SizedCircuit:
         a_gate = 200e-6 + 80e-9 * 4**wires if noisy else 30e-6 + 1e-9 * 2**wires
         an_example = 5e-3 + 150e-6 * gates + 2 * a_gate * gates * wires / self.wires
         return CHECKED_EXAMPLES * an_example, 64 * (4 if noisy else 2) ** wires
+
+    def initial_weights(self, spread: float) -> dict[str, "Tensor"]:
+        """From torch's global generator: by a layer's own init_method, or else `spread * randn`."""
+        import torch
+
+        if isinstance(origin := self.source.origin, Layer) and self._facts.initialisation:
+            from qtlbench.heads.circuits.tapes.layers import initial_weights
+
+            return initial_weights(origin, self.qubits)
+        return {name: spread * torch.randn(shape) for name, shape in self.weight_shapes.items()}
 
     def run(self, simulator: str, inputs: "Tensor", weights: Mapping[str, "Tensor"]) -> "Tensor":
         """inputs (models, batch, k), each of the weights (models, ...) -> (models, batch, outputs)."""

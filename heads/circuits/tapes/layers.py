@@ -1,10 +1,10 @@
-"""A notebook's QuantumLayer or TorchLayer as a head's circuit: its QNode and its sizes."""
+"""A notebook's QuantumLayer or TorchLayer as a head's circuit: its QNode, sizes and initial weights."""
 
 import inspect
 import pickle
 import textwrap
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import pennylane as qml
@@ -15,6 +15,13 @@ from qtlbench.heads.circuits.source import CircuitSource, Layer
 from qtlbench.heads.circuits.tracing import tape_of
 
 _MOST_AMPLITUDE_WIRES = 20
+
+
+class _Parts(NamedTuple):
+    node: Any
+    shapes: dict[str, tuple[int, ...]]
+    inputs: int | None
+    init_method: Any  # None where the user gave none, and for a TorchLayer, which does not keep it
 
 
 def captured(name: str, given: Any) -> CircuitSource:
@@ -34,30 +41,47 @@ def captured(name: str, given: Any) -> CircuitSource:
         text = textwrap.dedent(inspect.getsource(function))
     except (OSError, TypeError):
         text = ""
-    origin = Layer(pickled, _width(*_parts(given)) if is_layer else None)
+    origin = Layer(pickled, _width(_parts(given)) if is_layer else None)
     return CircuitSource(name, origin, text=text, function=getattr(function, "__name__", name))
 
 
 def restored(origin: Layer, qubits: int) -> tuple[Callable[..., Any], dict[str, tuple[int, ...]], int]:
     """The QNode, the shapes of its weights, and its number of inputs."""
-    given = pickle.loads(origin.pickled)
-    if origin.width is None:
-        layer = given(qubits)
-        if not hasattr(layer, "qnode_weights"):
-            raise HeadError(
-                f"The function must return a QuantumLayer or a TorchLayer, not a {type(layer).__name__}."
-            )
-        given = _parts(layer)
-    node, shapes, inputs = given
+    node, shapes, inputs, _ = _unpickled(origin, qubits)
     return node, shapes, inputs or _count_inputs(node, shapes, qubits)
 
 
-def _parts(layer: Any) -> tuple[Any, dict[str, tuple[int, ...]], int | None]:
+def initial_weights(origin: Layer, qubits: int) -> dict[str, torch.Tensor]:
+    """One draw by the layer's `init_method`, from torch's global generator. Empty if it has none."""
+    with torch.random.fork_rng(devices=[]):  # the user's function may set a seed of its own
+        node, shapes, _, init_method = _unpickled(origin, qubits)
+    if init_method is None:
+        return {}
+    drawn = qml.qnn.TorchLayer(node, shapes, init_method).qnode_weights
+    return {name: value.detach().to("cpu", torch.float32, copy=True) for name, value in drawn.items()}
+
+
+def _unpickled(origin: Layer, qubits: int) -> _Parts:
+    given = pickle.loads(origin.pickled)
+    if origin.width is not None:
+        return given
+    layer = given(qubits)
+    if not hasattr(layer, "qnode_weights"):
+        raise HeadError(
+            f"The function must return a QuantumLayer or a TorchLayer, not a {type(layer).__name__}."
+        )
+    return _parts(layer)
+
+
+def _parts(layer: Any) -> _Parts:
     shapes = {name: tuple(value.shape) for name, value in layer.qnode_weights.items()}
-    return layer.qnode, shapes, getattr(layer, "input_size", None)
+    return _Parts(
+        layer.qnode, shapes, getattr(layer, "input_size", None), getattr(layer, "init_method", None)
+    )
 
 
-def _width(node: Any, shapes: dict[str, tuple[int, ...]], inputs: int | None) -> int:
+def _width(parts: _Parts) -> int:
+    node, shapes, inputs, _ = parts
     if node.device.wires:
         return len(node.device.wires)
     return _probe(node, shapes, inputs or _count_inputs(node, shapes, 8))[1]

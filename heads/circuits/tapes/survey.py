@@ -1,5 +1,6 @@
 """Traces a head's circuit, and notes all else that a study must know of it."""
 
+import hashlib
 import re
 import sys
 import sysconfig
@@ -18,7 +19,8 @@ from qtlbench.heads.circuits import tracing
 from qtlbench.heads.circuits.cache import Facts, digest
 from qtlbench.heads.circuits.description import OPERATIONS, Circuit, Rotation
 from qtlbench.heads.circuits.sized import SizedCircuit
-from qtlbench.heads.circuits.source import PythonFile
+from qtlbench.heads.circuits.source import Layer, PythonFile
+from qtlbench.heads.circuits.tapes.layers import initial_weights
 from qtlbench.heads.circuits.tapes.programs import (
     load,
     output_counts,
@@ -37,6 +39,8 @@ _files_of: dict[PythonFile, dict[str, str]] = {}
 
 def survey(circuit: SizedCircuit) -> Facts:
     origin = circuit.source.origin
+    if isinstance(origin, Layer):
+        return _of_users(circuit)._replace(initialisation=_initialisation(origin, circuit.qubits))
     if not isinstance(origin, PythonFile):
         return _of_builtin(circuit) if circuit.source.is_builtin else _of_users(circuit)
     with _noting_files(origin) as files:
@@ -77,6 +81,13 @@ def _of_users(circuit: SizedCircuit) -> Facts:
     return Facts(
         found, reason, inputs, outputs, shapes, width, *sizes, entangles(tape), is_noisy, sketch(circuit)
     )
+
+
+@seeded()
+def _initialisation(layer: Layer, qubits: int) -> str:
+    """Names an init_method by what it draws, however it is written."""
+    drawn = [value.double().round(decimals=4).tolist() for value in initial_weights(layer, qubits).values()]
+    return hashlib.sha256(repr(drawn).encode()).hexdigest() if drawn else ""
 
 
 def _reads_inputs(circuit: Circuit) -> bool:

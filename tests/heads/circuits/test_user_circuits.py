@@ -13,8 +13,11 @@ import torch
 from oracles import assert_all_close, value_and_gradients
 
 from qtlbench.errors import HeadError, StudyError
+from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.circuits.sized import TOLERANCE, SizedCircuit, trace_all
 from qtlbench.heads.circuits.source import CircuitSource
+from qtlbench.heads.layer import QuantumLayer
+from qtlbench.heads.models import Head
 from qtlbench.pipeline.circuit_sections import read_circuits
 
 ENCODE = "qml.AngleEmbedding(inputs, range(3), rotation='Y')\n"
@@ -255,3 +258,30 @@ def test_a_circuit_is_known_without_torch_and_traced_once(tmp_path):
         first.split()[0]
         == CircuitSource.from_file(tmp_path / "mine.py", weights=(("w", (3,)),)).at(3, 0).fingerprint
     )
+
+
+def test_a_layers_init_method_draws_each_seeds_weights():
+    def make(qubits, init_method):
+        @qml.qnode(qml.device("default.qubit", wires=qubits))
+        def node(inputs, scale, w):
+            qml.AngleEmbedding(scale * inputs, range(qubits))
+            qml.BasicEntanglerLayers(w, range(qubits))
+            return qml.probs([0])
+
+        return QuantumLayer(node, {"scale": 1, "w": (1, qubits)}, init_method)
+
+    def start(given, seed=0):
+        spec = HeadSpec("mine", 2, custom=CircuitSource.from_layer("mine", given))
+        torch.manual_seed(seed)
+        angles = Head(spec, 3, 2).angles
+        return angles["scale"].item(), angles["w"].tolist(), spec.circuit.fingerprint
+
+    method = {"scale": torch.tensor(1.0), "w": lambda w: torch.nn.init.uniform_(w, 2, 3)}
+    for given in (make(2, method), lambda qubits: make(qubits, method)):
+        scale, w, fingerprint = start(given)
+        assert scale == 1
+        assert 2 <= min(w[0]) < max(w[0]) <= 3
+        assert start(given)[1] == w != start(given, seed=1)[1]
+    default, ones = start(make(2, None)), start(make(2, torch.nn.init.ones_))
+    assert 0 < abs(default[0]) < 0.1
+    assert len({fingerprint, default[2], ones[2]}) == 3
