@@ -4,6 +4,7 @@ import contextlib
 import io
 import math
 import shutil
+import signal
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -64,6 +65,12 @@ class _Reporter(tune.Callback):
         self.dispatcher, self.handed_out = feed.dispatcher, feed.handed_out
         self.nodes_used: set[str] = set()
         self.refreshed = -math.inf
+        self.on_suspension = signal.getsignal(signal.SIGUSR1)
+
+    def setup(self, *args: Any, **info: Any) -> None:
+        """Tune has just made SIGUSR1 end the sweep, but from Grid Engine it only announces a suspension."""
+        if signal.getsignal(signal.SIGUSR1) != self.on_suspension:
+            signal.signal(signal.SIGUSR1, self.on_suspension)
 
     def on_trial_complete(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any
