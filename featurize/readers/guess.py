@@ -101,7 +101,8 @@ def choose_features(table: Table, roles: Roles) -> tuple[list[Column], Column | 
         return features, None, notes
     notes.append(
         f"{table.column_at(group)!r} repeats, so it is taken as the group: the rows of one value stay in one "
-        'split. data.group names another column. To split by row, set data.features = "*".'
+        "split. data.group names another column. A study that sets data.features is split by row; "
+        '"*" there keeps the same columns as now.'
     )
     return features, table.column_at(group), notes
 
