@@ -325,6 +325,6 @@ def test_an_interval_that_spans_every_possible_gain_rules_out_nothing():
 
 def test_a_study_whose_circuits_were_all_left_out_is_no_negative_finding():
     note = "Left out at 12 qubits: ry needs more features."
-    findings = findings_of(fair(grid(["svm"]), controls={"ry": ["ry-twin"]}, notes=[note]))
+    findings = findings_of(fair(grid(["svm"]), controls={"ry": ["ry-twin"]}, notes=["Left out ids.", note]))
     assert findings.conclusion.answer == "Not enough data."
     assert said(findings, "next_step").endswith(note)
