@@ -42,6 +42,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
         if not isinstance(qnode, qml.QNode):
             raise HeadError("QuantumLayer takes a QNode. Put @qml.qnode(device) above your function.")
         super().__init__(qnode, weight_shapes, init_method)
+        self.init_method = init_method  # a study draws each seed's weights with it
         self._asked = simulator
         self._route: Route | None = None
         self._warned: set[str] = set()
@@ -152,11 +153,11 @@ class QuantumLayer(qml.qnn.TorchLayer):
         if hasattr(qnode.device, "_statevector"):  # lightning's, which cannot be copied and is made anew
             qnode.device = qnode._init_args["device"] = copy.copy(qnode.device)
             qnode.device._statevector = None
-        return super().__getstate__() | {"qnode": Portable(qnode), "_route": None, "_warned": set()}
+        functions = {"qnode": Portable(qnode), "init_method": Portable(self.init_method)}
+        return super().__getstate__() | functions | {"_route": None, "_warned": set()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        qnode = state["qnode"]
-        super().__setstate__(state | {"qnode": qnode.value if isinstance(qnode, Portable) else qnode})
+        super().__setstate__({k: v.value if isinstance(v, Portable) else v for k, v in state.items()})
 
     def __repr__(self) -> str:
         function = self.qnode.func
