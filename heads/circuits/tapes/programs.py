@@ -1,5 +1,6 @@
 """A head's circuit in PennyLane's terms: its function, and the tape that this makes for one example."""
 
+import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -103,7 +104,19 @@ def load(source: CircuitSource, file: PythonFile) -> tuple[Callable[..., Any], M
     if not callable(function):
         defined = [name for name, value in vars(module).items() if callable(value)]
         raise HeadError(f"{source.name}: {unknown('function', source.function, defined)}")
+    _check_weights(source, function.func if isinstance(function, qml.QNode) else function)
     return function, modules
+
+
+def _check_weights(source: CircuitSource, function: Callable[..., Any]) -> None:
+    arguments = list(inspect.signature(function, follow_wrapped=False).parameters.values())
+    known = {"inputs", *dict(source.weights)}
+    for p in arguments[1:]:
+        if p.name not in known and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            raise HeadError(
+                f"The function of {source.name} takes {p.name!r}, which the study does not give it. Add its "
+                f'shape to the circuit\'s `weights`, as in {p.name} = ["qubits"], or give it a default.'
+            )
 
 
 def transform_of(circuit: SizedCircuit) -> Callable[[QuantumScript], QuantumScript] | None:

@@ -177,6 +177,11 @@ def test_a_mistake_is_named_with_its_line(body, message, tmp_path):
         source_of(tmp_path, body).at(3, 0).simulator()
 
 
+def test_a_weight_without_a_shape_is_named(tmp_path):
+    with pytest.raises(HeadError, match=r"takes 'w', .* Add its shape to the circuit's `weights`"):
+        source_of(tmp_path, ENCODE, weights={}).at(3, 0).simulator()
+
+
 def test_sizes_are_expressions(tmp_path):
     weights = {"w": ["depth + 1", "qubits * (qubits - 1) // 2", "log2(qubits)"], "b": "qubits - 2"}
     source = source_of(tmp_path, "pass", weights=weights, inputs="2 * qubits")
