@@ -16,8 +16,8 @@ def use_one_core() -> None:
 def best_seconds(call: Callable[[], object], budget: float = 0.4) -> float:
     """The fastest of at least two calls, and of as many as fit in the budget. The caller warms it up."""
     times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
-        started = time.perf_counter()
+    end = time.perf_counter() + budget
+    while (started := time.perf_counter()) < end or len(times) < 2:
         call()
         times.append(time.perf_counter() - started)
     return min(times)

@@ -14,6 +14,7 @@ from qtlbench.heads.simulators.mps.simulator import MatrixProduct
 
 OURS: dict[str, Simulator] = {"statevector": Statevector(), "mps": MatrixProduct(), "density": Density()}
 _USUAL_SAMPLES = 32
+_QUICK_SECONDS = 100e-6  # torch's own overhead hides any difference below this
 
 
 @lru_cache(maxsize=1024)
@@ -25,7 +26,7 @@ def choose(circuit: Circuit, asked: str = "auto") -> str:
     candidates = [dense, "mps"] if asked == "auto" else [asked]
     refusals = {name: OURS[name].refusal(circuit) for name in candidates}
     if able := [name for name, refusal in refusals.items() if refusal is None]:
-        return min(able, key=lambda name: OURS[name].seconds(circuit, _USUAL_SAMPLES))
+        return min(able, key=lambda name: max(OURS[name].seconds(circuit, _USUAL_SAMPLES), _QUICK_SECONDS))
     reasons = "; ".join(f"{name} {refusal}" for name, refusal in refusals.items())
     if asked != "auto":
         raise HeadError(f"{reasons}. Use auto.")

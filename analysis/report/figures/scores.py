@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
@@ -25,11 +26,13 @@ from qtlbench.analysis.report.figures.style import (
 from qtlbench.analysis.report.formats import axis_value, scale, titled
 from qtlbench.analysis.statistics.results import Scoring, Variant
 from qtlbench.analysis.statistics.summaries import Group
+from qtlbench.analysis.statistics.trends import ALL_RUNS, FEWEST_WIDTHS
 from qtlbench.heads.training.metrics import Metric
 from qtlbench.sweeps.axes import AXES
 
 MOST_PANELS = 3
 _NOISELESS: dict[str, Any] = {"linestyle": "--", "markerfacecolor": "white"}
+_FIT: dict[str, Any] = {"linestyle": ":", "linewidth": 0.7}
 _PUBLISHED: dict[str, Any] = {"marker": "o", "markerfacecolor": "none", "mew": 0.5, "linestyle": "none"}
 
 
@@ -63,15 +66,24 @@ def _cells(cast: Cast, variant: Variant) -> list[Group]:
 
 def _by_width(cast: Cast, metric: Metric, widths: list[int]) -> Plot:
     paper = cast.findings.published
-    keys = cast.keys(v.head for v in cast.variants) + [key("published", color=GREY, **_PUBLISHED)] * bool(
-        paper
-    )
+    fits = {
+        fit.variant: fit.line
+        for fit in cast.findings.fits
+        if (fit.metric, fit.subset) == (metric, ALL_RUNS) and len(fit.variant.widths) >= FEWEST_WIDTHS
+    }
+    keys = cast.keys(v.head for v in cast.variants)
+    keys += [key("least-squares line", color=GREY, **_FIT)] * bool(fits)
+    keys += [key("published", color=GREY, **_PUBLISHED)] * bool(paper)
     figure, (axes,) = panels([""], 2.2, "qubits", f"test {titled(metric)}", keys)
     sound = []
     for variant in cast.variants:
         cells, look = _cells(cast, variant), cast.line(variant.head)
         _series(axes, variant.widths if variant.has_width else None, cells, metric, look | {"markersize": 3})
         sound += [scale(metric) * (cell.mean[metric.column] or 0) for cell in cells if not cell.collapsed]
+        if line := fits.get(variant):
+            span = np.geomspace(variant.widths[0], variant.widths[-1], 50)
+            fitted = scale(metric) * (line.intercept + line.slope * span)
+            axes.add_artist(Line2D(span, fitted, color=look["color"], **_FIT))  # leaves the scale alone
         if paper:
             x, y = paper.points(variant, metric)
             ours = np.isin(x, variant.widths)
