@@ -79,6 +79,8 @@ def circuit_sources(circuits: object) -> Circuits:
 
 def _refuse_a_bare_circuit(name: str, given: object) -> None:
     """A QNode and its function take `inputs`, where a function that makes a layer takes the width."""
+    if hasattr(given, "qnode_weights"):  # a layer, which passes on its QNode's `func`
+        return
     function = getattr(given, "func", given)
     if inspect.isfunction(function) and "inputs" in list(inspect.signature(function).parameters)[:1]:
         raise StudyError(

@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 import numpy as np
+import pennylane as qml
 import polars as pl
 import pytest
 import torch
@@ -79,6 +80,20 @@ def test_frames_groups_and_a_test_split_reach_the_study(data):
     head = result.head(seed=0)
     predicted = np.array(head.class_names)[head(torch.tensor(result.encode(X[40:]))).argmax(1)]
     assert (predicted == y[40:]).mean() == pytest.approx(result.runs.filter(seed=0)["test_accuracy"].item())
+
+
+def test_one_layer_joins_the_heads_at_its_own_width(data):
+    @qml.qnode(qml.device("default.qubit", wires=3))
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, range(3))
+        qml.BasicEntanglerLayers(weights, range(3))
+        return [qml.expval(qml.Z(wire)) for wire in range(3)]
+
+    layer = qml.qnn.TorchLayer(circuit, {"weights": (1, 3)})
+    before = layer.weights.detach().clone()
+    runs = compare(*data, **TINY | {"qubits": None}, circuits={"mine": layer}).runs
+    assert set(runs.select("head", "qubits").rows()) == {("classical", 3), ("mine", 3)}
+    assert torch.equal(layer.weights, before)
 
 
 @pytest.mark.parametrize(
