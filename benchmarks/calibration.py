@@ -45,10 +45,10 @@ def shuffled(seed: int) -> Task:
     return vectors, np.random.default_rng([seed, 1]).permutation(labels)
 
 
-def report_on(task: Task, sections: dict[str, Any], folder: Path) -> Report:
+def report_on(task: Task, sections: dict[str, Any], folder: Path, **columns: np.ndarray) -> Report:
     """In this one process. Runs that are already in the folder are not trained again."""
     folder.mkdir(parents=True, exist_ok=True)
-    table = pl.DataFrame({"features": task[0].astype(np.float32), "label": task[1]})
+    table = pl.DataFrame({"features": task[0].astype(np.float32), "label": task[1], **columns})
     table.write_parquet(folder / "task.parquet")
     data = sections.get("data", {}) | {"source": "task.parquet", "label": "label"}
     sections = sections | {"data": data, "backbone": {"model": "none"}}
@@ -75,11 +75,14 @@ def answers(make: Callable[[int], Task], sections: dict[str, Any], studies: int,
 def units(out: Path) -> None:
     pixels, labels = load_digits(return_X_y=True)
     powers = 10.0 ** np.random.default_rng(0).integers(-4, 5, pixels.shape[1])
-    sections = {
+    sections: dict[str, Any] = {
         "grid": {"heads": ["linear", "classical", "encoding-only", "ry", "amplitude-undressed"], "qubits": 6}
     }
+    # A carved split follows from the rows' content, so other units would be tested on other rows.
+    split = np.random.default_rng(0).choice(["train", "validation", "test"], len(labels), p=[0.65, 0.15, 0.2])
+    sections["data"] = {"split": "split"}
     for name, scale in {"0-1": 1 / 16, "0-255": 255 / 16, "powers of ten": powers}.items():
-        report = report_on((pixels * scale, labels), sections, out / f"digits {name}")
+        report = report_on((pixels * scale, labels), sections, out / f"digits {name}", split=split)
         means = report.runs.group_by("head", maintain_order=True).agg(100 * pl.col("test_accuracy").mean())
         print(
             f"digits as {name}: {report.answer}",
