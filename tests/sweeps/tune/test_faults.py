@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from studies import SMALL, Project, finished, wait_for
+from studies import SMALL, THESIS, Project, finished, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -149,7 +149,7 @@ def test_a_failing_trial_is_retried_named_and_stops_no_other(tmp_path):
 
 def test_five_thousand_runs_take_flat_memory(tmp_path):
     grid = (
-        '[grid]\nheads = "classical"\nqubits = "1-50"\nseeds = 100\n[training]\nepochs = 1\nbatch_size = 40'
+        '[grid]\nheads = "classical"\nqubits = "1-50"\nseeds = 100\n' + THESIS + "epochs = 1\nbatch_size = 40"
     )
     project = Project.create(tmp_path, grid).with_features()
     sweep = project.start("sweep")
