@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -155,22 +156,22 @@ def first_calls() -> None:
 
 
 def two_threads() -> None:
-    def timed(name: str, threads: int) -> float:
+    def timed(name: str, batch: int, threads: int) -> float:
         torch.set_num_threads(threads)
-        return seconds(layer_of(name, 12), examples(12))
+        return seconds(layer_of(name, 12), examples(12, batch))
 
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     if cores:
         os.sched_setaffinity(0, range(os.cpu_count() or 1))
-    times = {name: (timed(name, 2), timed(name, 1)) for name in PURE}
+    times = {case: (timed(*case, 2), timed(*case, 1)) for case in product(PURE, (BATCH, 512))}
     if cores:
         os.sched_setaffinity(0, cores)
     rows = (
-        [name, figure(1e3 * one), figure(1e3 * two), f"{one / two:.2f}x"]
-        for name, (two, one) in times.items()
+        [*case, figure(1e3 * one), figure(1e3 * two), f"{one / two:.2f}x"]
+        for case, (two, one) in times.items()
     )
     print_table(
-        "Milliseconds a sample at 12 qubits", ["workload", "one thread", "two threads", "ratio"], rows
+        "Milliseconds a sample at 12 qubits", ["workload", "batch", "one thread", "two threads", "ratio"], rows
     )
 
 

@@ -1,9 +1,7 @@
 """A circuit on one of our simulators, as a differentiable torch function."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from qtlbench.errors import HeadError
 from qtlbench.heads.circuits.description import Circuit
 from qtlbench.heads.simulators.choice import OURS, choose, require_memory
 from qtlbench.heads.simulators.interface import LANES, Kernel
+from qtlbench.heads.simulators.threads import on_threads
 
 _DENORMAL = 5e-324
 _THREAD_SECONDS = 150e-6  # less work than this does not pay for waking a thread
@@ -31,50 +30,51 @@ def run(circuit: Circuit, simulator: str, inputs: torch.Tensor, weights: torch.T
 class Job:
     """A kernel, and the parts of a call that threads share out."""
 
-    def __init__(self, kernel: Kernel, parts: Sequence[Part], keep: bool, threads: int) -> None:
+    def __init__(self, kernel: Kernel, outputs: int, parts: Sequence[Part], keep: bool, threads: int) -> None:
+        self.outputs = outputs
         self.kernel, self.parts, self.keep, self.threads = kernel, parts, keep, threads
 
     def forward(self, inputs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Any]:
         if len(self.parts) == 1:
             return without_denormals(self.kernel.forward, _c(inputs), _c(weights), self.keep)
-        calls = [(_c(inputs[part]), _c(weights[part[0]]), self.keep) for part in self.parts]
-        values, kept = zip(*self._each(self.kernel.forward, calls), strict=True)
-        return self._joined(values), kept
+
+        def of_part(number: int) -> Any:
+            part = self.parts[number]
+            given = _c(inputs[part]), _c(weights[part[0]])
+            values[part], kept = self.kernel.forward(*given, self.keep)
+            return (given, kept) if self.keep else None
+
+        values = np.empty((*inputs.shape[:2], self.outputs), inputs.dtype)
+        return values, self._each(of_part)
 
     def backward(
         self, inputs: np.ndarray, weights: np.ndarray, kept: Any, cotangents: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         if len(self.parts) == 1:
             return without_denormals(self.kernel.backward, _c(inputs), _c(weights), kept, _c(cotangents))
-        calls = [
-            (_c(inputs[part]), _c(weights[part[0]]), own, _c(cotangents[part]))
-            for part, own in zip(self.parts, kept, strict=True)
-        ]
-        of_inputs, shares = zip(*self._each(self.kernel.backward, calls), strict=True)
-        of_weights = np.zeros(weights.shape, weights.dtype)
-        for (models, _), share in zip(self.parts, shares, strict=True):
+
+        def of_part(number: int) -> np.ndarray:
+            part, (given, own) = self.parts[number], kept[number]
+            of_inputs[part], share = self.kernel.backward(*given, own, _c(cotangents[part]))
+            return share
+
+        of_inputs, of_weights = np.empty(inputs.shape, inputs.dtype), np.zeros(weights.shape, weights.dtype)
+        for (models, _), share in zip(self.parts, self._each(of_part), strict=True):
             of_weights[models] += share
-        return self._joined(of_inputs), of_weights
+        return of_inputs, of_weights
 
-    def _joined(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate(pieces, axis=int(self.parts[0][0] == slice(None)))
+    def _each(self, function: Callable[[int], Any]) -> list:
+        results: list = [None] * len(self.parts)
 
-    def _each(self, function: Callable, calls: list[tuple]) -> list:
-        def share(thread: int) -> list:
-            return [without_denormals(function, *call) for call in calls[thread :: self.threads]]
+        def share(thread: int) -> None:
+            for number in range(thread, len(results), self.threads):
+                results[number] = without_denormals(function, number)
 
-        others = [_pool(os.getpid(), self.threads - 1).submit(share, n) for n in range(1, self.threads)]
-        shares = [share(0), *(other.result() for other in others)]
-        return [shares[n % self.threads][n // self.threads] for n in range(len(calls))]
+        on_threads(share, self.threads)
+        return results
 
 
 _c = np.ascontiguousarray
-
-
-@cache
-def _pool(process: int, threads: int) -> ThreadPoolExecutor:
-    """One for each process, since a fork's child has none of its parent's threads."""
-    return ThreadPoolExecutor(threads)
 
 
 @lru_cache(maxsize=256)
@@ -89,7 +89,7 @@ def prepare(circuit: Circuit, name: str, models: int, batch: int, keep: bool, th
     threads = min(threads, len(parts))
     size = threads * simulator.memory(circuit, -(-samples // threads) if keep else 1)
     require_memory(f"This circuit of {circuit.qubits} qubits", size)
-    return Job(simulator.kernel(circuit), parts, keep, threads)
+    return Job(simulator.kernel(circuit), circuit.outputs, parts, keep, threads)
 
 
 def _slices(size: int, pieces: int, multiple: int) -> list[slice]:

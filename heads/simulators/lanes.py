@@ -6,7 +6,9 @@ Loops over array slices reach a fraction of this speed, because numba cannot kee
 import hashlib
 import operator
 import platform
+import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -312,20 +314,23 @@ def aligned(rows: int, vectors: int, like: np.ndarray) -> np.ndarray:
 
 # Large blocks come from the system as fresh pages, whose faults cost as much as the simulation.
 _RECYCLED_BYTES = range(2**17, 2**28)
-_MOST_SPARES = 3
-_spare: dict[tuple, np.ndarray] = {}
+_lending = threading.Lock()
+_spare: deque[tuple[tuple, np.ndarray]] = deque(maxlen=6)
 
 
 def borrow(rows: int, vectors: int, like: np.ndarray) -> np.ndarray:
     """Uninitialised aligned rows, whose memory serves a later call once nothing refers to them."""
     if rows * vectors * REGISTER_BYTES not in _RECYCLED_BYTES:
         return aligned(rows, vectors, like.ravel()[:0])
-    key = rows, vectors, like.dtype
-    memory = _spare.pop(key, None)
-    if memory is None:
-        if len(_spare) >= _MOST_SPARES:
-            _spare.clear()
-        memory = aligned(rows, vectors, like.ravel()[:0])
+    key = rows, vectors, like.dtype, threading.get_ident()  # a thread's own is in its core's cache
+    with _lending:
+        for _ in range(len(_spare)):
+            found, memory = _spare.popleft()
+            if found == key:
+                break
+            _spare.append((found, memory))
+        else:
+            memory = aligned(rows, vectors, like.ravel()[:0])
     loan = memory.view()
-    weakref.finalize(loan, _spare.__setitem__, key, memory)
+    weakref.finalize(loan, _spare.append, (key, memory))
     return loan

@@ -12,8 +12,8 @@ from qtlbench.heads.simulators.formulas import Formulas
 from qtlbench.heads.simulators.interface import KEPT_BYTES
 from qtlbench.heads.simulators.lanes import REGISTER_BYTES, borrow
 
-_MOST_VECTORS_ACROSS = 2**11  # with a sample in each lane; longer vectors would leave the second cache
-_PASS_OVERHEAD = 24  # as many vectors cost as much as setting a pass up
+_MOST_VECTORS_ACROSS = 2**12  # with a sample in each lane; longer vectors would leave the second cache
+_PASS_OVERHEAD = 10  # as many vectors cost as much as setting a pass up
 
 
 class DenseKernel:

@@ -91,7 +91,24 @@ def _program(circuit: Circuit) -> Program:
         else:
             operations += basis.channel(paulis, gate.transfer)
     start = [1 << wire + shift for shift in (circuit.qubits, 0) for wire in reversed(prepared)]
-    return Program(circuit, start, operations, picks=partial(_readouts, circuit, frame), is_density=True)
+    operations, last = _without_last_scales(operations)
+    return Program(
+        circuit, start, operations, picks=partial(_readouts, circuit, frame, last), is_density=True
+    )
+
+
+def _without_last_scales(operations: list[Operation]) -> tuple[list[Operation], list[Operation]]:
+    """A scale that no later operation disturbs need only be applied to the coefficients that are read."""
+    kept, last, later = [], [], Span()
+    for operation in reversed(operations):
+        if operation.kind == SCALE and not any(
+            odd(m & row) for m in later.basis for row in operation.classes
+        ):
+            last.append(operation)
+        else:
+            kept.append(operation)
+            later.add(operation.flip.mask)
+    return kept[::-1], last
 
 
 def _diagonal(gate: Gate, rewriter: Rewriter) -> list[Gate]:
@@ -118,7 +135,7 @@ def _diagonal(gate: Gate, rewriter: Rewriter) -> list[Gate]:
     return [*turned(before), Channel(tuple(map(tuple, middle.tolist())), gate.wires), *turned(after)]
 
 
-def _readouts(circuit: Circuit, frame: Frame, space: Span) -> list[Picks]:
+def _readouts(circuit: Circuit, frame: Frame, scales: list[Operation], space: Span) -> list[Picks]:
     """The expectation of a string is one coefficient, and probabilities are sums over the strings of Z."""
     import numpy as np
     from scipy.linalg import hadamard
@@ -138,7 +155,11 @@ def _readouts(circuit: Circuit, frame: Frame, space: Span) -> list[Picks]:
             factors = np.array([[term.coefficient] for term in readout.terms])
         for flip, row in zip(map(basis.left, strings), factors, strict=True):
             if flip.mask in space:
-                sign = flip.sign * (-1) ** odd(flip.mask & flip.row)
+                factor = length * flip.sign * (-1) ** odd(flip.mask & flip.row)
+                for scale in scales:
+                    factor *= scale.factors[
+                        odd(flip.mask & scale.classes[0]) + 2 * odd(flip.mask & scale.classes[1])
+                    ]
                 addresses = np.full(len(row), space.coordinates(flip.mask), np.uint32)
-                picks.append(Picks(addresses, first + np.arange(len(row)), sign * length * row))
+                picks.append(Picks(addresses, first + np.arange(len(row)), factor * row))
     return picks
