@@ -171,7 +171,9 @@ def two_threads() -> None:
         for case, (two, one) in times.items()
     )
     print_table(
-        "Milliseconds a sample at 12 qubits", ["workload", "batch", "one thread", "two threads", "ratio"], rows
+        "Milliseconds a sample at 12 qubits",
+        ["workload", "batch", "one thread", "two threads", "ratio"],
+        rows,
     )
 
 

@@ -18,7 +18,7 @@ from qtlbench.featurize.readers.numbers import decimal_mark
 from qtlbench.featurize.readers.sources import read_source, table_files
 from qtlbench.featurize.readers.table import Format, Roles, Table, is_nested
 from qtlbench.featurize.settings import DataSettings
-from qtlbench.featurize.splits import Partition, split_corpus
+from qtlbench.featurize.splitting.splits import Partition, split_corpus
 
 FOLDS = 5
 _ENOUGH_OF_A_CLASS = 1000  # with fewer, a fifth of the rarest class is too small a test

@@ -21,16 +21,16 @@ from qtlbench.featurize.backbones.views import views_of
 from qtlbench.featurize.cache.layout import Layout
 from qtlbench.featurize.cache.manifest import FeatureSet, last_features, local_sources, save_manifest
 from qtlbench.featurize.cache.shards import SHARD_FORMAT, is_intact, save_shard, shard_facts, shard_path, vary
-from qtlbench.featurize.copies import Row
 from qtlbench.featurize.examples import Content, Corpus
 from qtlbench.featurize.files import OUTPUT_MARK
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
 from qtlbench.featurize.freshness import up_to_date, why_made_again
-from qtlbench.featurize.partition import Partition, label_rows
 from qtlbench.featurize.readers.builtin import publishers_folder
 from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
-from qtlbench.featurize.splits import OPTIMISTIC, split_rows
+from qtlbench.featurize.splitting.copies import Row
+from qtlbench.featurize.splitting.partition import Partition, label_rows
+from qtlbench.featurize.splitting.splits import OPTIMISTIC, split_rows
 
 # An interruption costs at most one shard, and memory holds the tokens of one.
 SHARD_ROWS = {"text": 1000, "pair": 1000, "image": 256, "vector": 20_000, "table": 20_000}

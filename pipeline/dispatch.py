@@ -11,8 +11,8 @@ from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps import machine
 from qtlbench.sweeps.clusters.profile import NO_CLUSTER, Profile, check_reachable, cluster_named
-from qtlbench.sweeps.launch import Order, foreground_launch
-from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.running.launch import Order, foreground_launch
+from qtlbench.sweeps.running.session import Session
 
 
 def carry_out(wanted: Sequence[str], studies: Sequence[Study], where: ClusterOptions) -> int:

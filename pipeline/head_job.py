@@ -8,7 +8,7 @@ from qtlbench.pipeline import stages
 from qtlbench.pipeline.jobs import WORK
 from qtlbench.pipeline.result import Result
 from qtlbench.sweeps.clusters.allocation import Allocation, heed_warnings
-from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.running.session import Session
 
 
 def lead(allocation: Allocation, result: Result) -> None:

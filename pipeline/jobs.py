@@ -16,8 +16,8 @@ from qtlbench.sweeps.clusters.profile import Profile
 from qtlbench.sweeps.clusters.request import Needs, request_for
 from qtlbench.sweeps.clusters.submit import Submission
 from qtlbench.sweeps.clusters.watch import follow, queued
-from qtlbench.sweeps.launch import Launch, Order
 from qtlbench.sweeps.machine import GIB
+from qtlbench.sweeps.running.launch import Launch, Order
 from qtlbench.sweeps.sweep import Sweep, missing_work
 
 WORK = "work.pickle"  # what the head job does, frozen now, so that editing a study file cannot change it

@@ -7,8 +7,8 @@ from typing import Any
 from qtlbench.errors import StudyError, some
 from qtlbench.heads.catalogue import BASELINES
 from qtlbench.heads.training.protocol import PROTOCOLS, TrainingSettings
-from qtlbench.pipeline.grid_sections import read_grid, read_protocols
-from qtlbench.pipeline.overrides import SECTIONS, Document
+from qtlbench.pipeline.sections.grid import read_grid, read_protocols
+from qtlbench.pipeline.sections.overrides import SECTIONS, Document
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.adoption import stored_with_another_circuit
 from qtlbench.sweeps.sweep import Sweep

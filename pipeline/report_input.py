@@ -8,7 +8,7 @@ from qtlbench.errors import StudyError
 from qtlbench.pipeline.other_runs import other_runs, thesis_runs
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.evaluations import read_evaluations
-from qtlbench.sweeps.store import Survey
+from qtlbench.sweeps.store.runs import Survey
 from qtlbench.sweeps.sweep import Sweep
 
 

@@ -14,7 +14,7 @@ from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.evaluations import evaluate_missing
 from qtlbench.sweeps.grid import Run
 from qtlbench.sweeps.plan import check_memory, plan_trials
-from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.running.session import Session
 from qtlbench.sweeps.sweep import Sweep, check, train_missing
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ from qtlbench.featurize.cache.manifest import FeatureSet, find_features
 from qtlbench.featurize.settings import BackboneSettings, DataSettings, read_backbones
 from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.training.protocol import TrainingSettings
-from qtlbench.pipeline.circuit_sections import read_circuits
-from qtlbench.pipeline.grid_sections import read_grid, read_protocols
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.pipeline.overrides import Document, read_overrides, sections_of
+from qtlbench.pipeline.sections.circuits import read_circuits
+from qtlbench.pipeline.sections.grid import read_grid, read_protocols
+from qtlbench.pipeline.sections.overrides import Document, read_overrides, sections_of
 from qtlbench.sweeps.adoption import adopt_older_runs
 from qtlbench.sweeps.grid import Cells
-from qtlbench.sweeps.launch import StudyId
+from qtlbench.sweeps.running.launch import StudyId
 from qtlbench.sweeps.sweep import Sweep
 from qtlbench.validation import read_toml, validated
 

@@ -13,7 +13,7 @@ from qtlbench.featurize.cache.manifest import FeatureSet
 from qtlbench.heads.training.protocol import CURVES, merit
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.other_runs import other_runs
-from qtlbench.pipeline.overrides import head_names, read_overrides
+from qtlbench.pipeline.sections.overrides import head_names, read_overrides
 from qtlbench.pipeline.study import Study, load_study
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.evaluations import out_of_fold

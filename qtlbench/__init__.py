@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qtlbench.heads.estimator import HeadClassifier
     from qtlbench.heads.layer import FallbackWarning, QuantumLayer
-    from qtlbench.pipeline.compare import compare
-    from qtlbench.pipeline.comparison import Comparison
+    from qtlbench.pipeline.python.compare import compare
+    from qtlbench.pipeline.python.comparison import Comparison
 
 __all__ = ["Comparison", "FallbackWarning", "HeadClassifier", "QuantumLayer", "compare"]
 
 _HOMES = {
-    "Comparison": "pipeline.comparison",
+    "Comparison": "pipeline.python.comparison",
     "FallbackWarning": "heads.layer",
     "HeadClassifier": "heads.estimator",
     "QuantumLayer": "heads.layer",
-    "compare": "pipeline.compare",
+    "compare": "pipeline.python.compare",
 }
 
 

@@ -16,10 +16,10 @@ from qtlbench.heads.simulators.devices import LIGHTNING
 from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Cells, Run, possible_runs
-from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.plan import check_memory, plan_trials, problem_of
-from qtlbench.sweeps.session import Session
-from qtlbench.sweeps.store import Store, Survey
+from qtlbench.sweeps.running.pending import Assignment
+from qtlbench.sweeps.running.session import Session
+from qtlbench.sweeps.store.runs import Store, Survey
 from qtlbench.wording import counted, roughly
 
 if TYPE_CHECKING:

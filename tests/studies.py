@@ -15,8 +15,8 @@ from polars.testing import assert_frame_equal
 
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.study import load_study
-from qtlbench.sweeps.launch import launches
 from qtlbench.sweeps.plan import data_of, plan_trials
+from qtlbench.sweeps.running.launch import launches
 from qtlbench.sweeps.sweep import missing_work
 
 QTL = str(Path(sys.executable).with_name("qtl"))

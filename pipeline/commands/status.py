@@ -9,7 +9,7 @@ from qtlbench.errors import FeaturesMissing
 from qtlbench.pipeline.other_runs import edited_circuits, other_runs, thesis_runs
 from qtlbench.pipeline.study import Study
 from qtlbench.sweeps.clusters.watch import UNEXPLAINED, LaunchStatus, statuses_of
-from qtlbench.sweeps.launch import Launch, State, launches
+from qtlbench.sweeps.running.launch import Launch, State, launches
 from qtlbench.sweeps.sweep import failure_lines
 from qtlbench.sweeps.tune.ray_setup import LOOPBACK
 from qtlbench.wording import roughly

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from qtlbench.errors import SweepError
-from qtlbench.sweeps.launch import Launch
 from qtlbench.sweeps.machine import Node
+from qtlbench.sweeps.running.launch import Launch
 from qtlbench.sweeps.tune.ray_setup import LOOPBACK
 
 

@@ -9,7 +9,7 @@ import time
 import psutil
 
 from qtlbench.sweeps.clusters.allocation import Allocation, heed_warnings
-from qtlbench.sweeps.launch import BEAT_SECONDS, Launch
+from qtlbench.sweeps.running.launch import BEAT_SECONDS, Launch
 from qtlbench.sweeps.tune import ray_internals
 from qtlbench.sweeps.tune.ray_setup import (
     OBJECT_STORE_BYTES,

@@ -16,8 +16,8 @@ from qtlbench.errors import SweepError, SweepFailed
 from qtlbench.sweeps.clusters.profile import Profile
 from qtlbench.sweeps.clusters.request import Request
 from qtlbench.sweeps.clusters.schedulers import SCHEDULERS
-from qtlbench.sweeps.launch import Launch, Order
 from qtlbench.sweeps.machine import HEAD_MEMORY, NODE_MEMORY
+from qtlbench.sweeps.running.launch import Launch, Order
 from qtlbench.wording import roughly
 
 # Jobs inherit no variables. These say where code and caches are, and hold no secret.

@@ -11,7 +11,7 @@ from pathlib import Path
 from qtlbench.console import say, waiting
 from qtlbench.errors import SweepError, SweepFailed
 from qtlbench.sweeps.clusters.schedulers import SCHEDULERS, QueuedJob
-from qtlbench.sweeps.launch import BEAT_SECONDS, Launch, State, StudyId, launches
+from qtlbench.sweeps.running.launch import BEAT_SECONDS, Launch, State, StudyId, launches
 
 UNEXPLAINED = "Its head job was killed or could not start. The same command continues the work."
 _ASK_EVERY = 10  # beats between questions to the scheduler, which all its users share

@@ -6,8 +6,8 @@ from typing import Any
 
 from ray import get_runtime_context, tune
 
-from qtlbench.sweeps.pending import OWN_ACTOR_SECONDS, Assignment
-from qtlbench.sweeps.trial import carry_out, prepare_worker
+from qtlbench.sweeps.running.pending import OWN_ACTOR_SECONDS, Assignment
+from qtlbench.sweeps.running.trial import carry_out, prepare_worker
 from qtlbench.sweeps.tune.ray_internals import set_title
 from qtlbench.sweeps.tune.ray_setup import REAL_HOME
 

@@ -7,7 +7,7 @@ from qtlbench.console import progress_bar
 from qtlbench.errors import SweepFailed
 from qtlbench.featurize.extract import Extraction, write_shard
 from qtlbench.sweeps.clusters.request import Needs
-from qtlbench.sweeps.session import Session
+from qtlbench.sweeps.running.session import Session
 
 # Generous, for BERT-base on long texts: a backbone's cost is not known before it has run.
 _SECONDS_A_ROW = 1.0

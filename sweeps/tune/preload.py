@@ -1,5 +1,5 @@
 """What each Ray worker imports as it starts, which is while the driver is still loading Tune."""
 
-from qtlbench.sweeps.trial import prepare_worker
+from qtlbench.sweeps.running.trial import prepare_worker
 
 prepare_worker("qtlbench.sweeps.tune.actor")

@@ -18,8 +18,8 @@ from typing import Any
 import psutil
 
 from qtlbench.errors import SweepError
-from qtlbench.sweeps.launch import Launch, State
 from qtlbench.sweeps.machine import ONE_THREAD, Node
+from qtlbench.sweeps.running.launch import Launch, State
 from qtlbench.sweeps.tune.ray_internals import MULTI_NODE
 
 LOOPBACK = "127.0.0.1"

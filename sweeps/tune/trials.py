@@ -16,12 +16,12 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from qtlbench.console import progress_bar, say
-from qtlbench.sweeps.dispatcher import REFRESH_SECONDS, Dispatcher
 from qtlbench.sweeps.machine import Node
-from qtlbench.sweeps.pending import Assignment, reserve_memory
 from qtlbench.sweeps.plan import check_memory
-from qtlbench.sweeps.session import Session
-from qtlbench.sweeps.trial import WORKER_DIED
+from qtlbench.sweeps.running.dispatcher import REFRESH_SECONDS, Dispatcher
+from qtlbench.sweeps.running.pending import Assignment, reserve_memory
+from qtlbench.sweeps.running.session import Session
+from qtlbench.sweeps.running.trial import WORKER_DIED
 from qtlbench.sweeps.tune.actor import Trainer
 from qtlbench.sweeps.tune.ray_internals import use_started_workers
 

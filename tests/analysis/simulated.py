@@ -18,7 +18,7 @@ from qtlbench.heads.circuits.source import CircuitSource, PythonFile
 from qtlbench.heads.training.metrics import scores
 from qtlbench.heads.training.protocol import TrainingSettings
 from qtlbench.sweeps.axes import AXES
-from qtlbench.sweeps.columns import COLUMNS
+from qtlbench.sweeps.store.columns import COLUMNS
 
 THREE = ("classical", "encoding-only", "ry")
 THESIS_HEADS = (*THREE, "ry-rz", "amplitude", "amplitude-undressed")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import DataSettings
-from qtlbench.featurize.splits import split_corpus
+from qtlbench.featurize.splitting.splits import split_corpus
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from qtlbench.heads.circuits.sized import TOLERANCE, SizedCircuit, trace_all
 from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.layer import QuantumLayer
 from qtlbench.heads.models import Head
-from qtlbench.pipeline.circuit_sections import read_circuits
+from qtlbench.pipeline.sections.circuits import read_circuits
 
 ENCODE = "qml.AngleEmbedding(inputs, range(3), rotation='Y')\n"
 BODIES = {

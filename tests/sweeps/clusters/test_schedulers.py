@@ -11,7 +11,7 @@ import pytest
 from host import NODE_ADDRESS, own_host, start_gridengine, start_slurm
 from studies import Project, finished, wait_for
 
-from qtlbench.sweeps.launch import launches
+from qtlbench.sweeps.running.launch import launches
 from qtlbench.sweeps.tune import ray_internals
 from qtlbench.sweeps.tune.ray_setup import node_environment, scratch_folder
 

@@ -12,8 +12,8 @@ from qtlbench.errors import InputError, SweepError
 from qtlbench.sweeps.clusters.profile import Profile, cluster_named
 from qtlbench.sweeps.clusters.request import Needs, request_for
 from qtlbench.sweeps.clusters.submit import Submission
-from qtlbench.sweeps.launch import Launch
 from qtlbench.sweeps.machine import GIB
+from qtlbench.sweeps.running.launch import Launch
 
 NEEDS = Needs([3600.0] * 40, [GIB] * 40)
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from qtlbench.console import progress_bar
-from qtlbench.sweeps.child import Child
-from qtlbench.sweeps.dispatcher import REFRESH_SECONDS, Dispatcher
 from qtlbench.sweeps.machine import Node
-from qtlbench.sweeps.pending import Assignment
-from qtlbench.sweeps.session import Session
-from qtlbench.sweeps.trial import Outcome, carry_out, read_data
+from qtlbench.sweeps.running.child import Child
+from qtlbench.sweeps.running.dispatcher import REFRESH_SECONDS, Dispatcher
+from qtlbench.sweeps.running.pending import Assignment
+from qtlbench.sweeps.running.session import Session
+from qtlbench.sweeps.running.trial import Outcome, carry_out, read_data
 
 
 def train_here(assignments: Sequence[Assignment], session: Session, node: Node) -> dict[str, str]:

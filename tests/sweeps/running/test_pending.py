@@ -10,8 +10,8 @@ from qtlbench.heads.training.protocol import Problem, TrainingSettings
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.grid import Cell, expand, possible_runs
 from qtlbench.sweeps.machine import GIB, Node
-from qtlbench.sweeps.pending import Assignment, Pending, reserve_memory
 from qtlbench.sweeps.plan import Trial, check_memory, finish_time, plan_trials
+from qtlbench.sweeps.running.pending import Assignment, Pending, reserve_memory
 
 MRPC = Problem(128, 2, 2388, 258, 1156)
 

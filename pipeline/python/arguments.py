@@ -11,9 +11,9 @@ import tomlkit
 
 from qtlbench.errors import StudyError
 from qtlbench.heads.circuits.source import CircuitSource
-from qtlbench.pipeline.circuit_sections import check_circuit_name
 from qtlbench.pipeline.options import StudyOptions
-from qtlbench.pipeline.overrides import SECTIONS, Document, head_names
+from qtlbench.pipeline.sections.circuits import check_circuit_name
+from qtlbench.pipeline.sections.overrides import SECTIONS, Document, head_names
 from qtlbench.pipeline.study import Study, load_study, make_study
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.validation import table

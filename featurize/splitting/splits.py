@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from qtlbench.errors import FeatureError, some
-from qtlbench.featurize.allocation import TooRare, carve, fold, too_large
 from qtlbench.featurize.cache.layout import TEST, TRAIN, VALIDATION, numbered
-from qtlbench.featurize.copies import Row, group_rows
 from qtlbench.featurize.examples import Corpus, Example, dropped
-from qtlbench.featurize.partition import Partition, label_rows, thin, those
 from qtlbench.featurize.settings import SPLITS, SplitSettings
+from qtlbench.featurize.splitting.allocation import TooRare, carve, fold, too_large
+from qtlbench.featurize.splitting.copies import Row, group_rows
+from qtlbench.featurize.splitting.partition import Partition, label_rows, thin, those
 from qtlbench.wording import counted
 
 OPTIMISTIC = "The epoch is chosen on the test split, as published, so these figures are optimistic."

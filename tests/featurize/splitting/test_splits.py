@@ -7,7 +7,7 @@ from qtlbench.errors import FeatureError
 from qtlbench.featurize.cache.layout import TEST
 from qtlbench.featurize.examples import Corpus, Example
 from qtlbench.featurize.settings import SPLITS, SplitSettings
-from qtlbench.featurize.splits import split_corpus
+from qtlbench.featurize.splitting.splits import split_corpus
 
 
 def partition(rows, published=False, **data):

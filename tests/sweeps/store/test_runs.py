@@ -7,11 +7,11 @@ from polars.testing import assert_frame_equal
 
 from qtlbench.errors import SweepError
 from qtlbench.heads.training.protocol import TrainedRun
-from qtlbench.sweeps.columns import COLUMNS
 from qtlbench.sweeps.plan import data_of
-from qtlbench.sweeps.run_files import FORMAT, write_row
+from qtlbench.sweeps.running.trial import carry_out
+from qtlbench.sweeps.store.columns import COLUMNS
+from qtlbench.sweeps.store.files import FORMAT, write_row
 from qtlbench.sweeps.sweep import missing_work
-from qtlbench.sweeps.trial import carry_out
 
 NARROW = {"heads": "classical", "qubits": "3", "epochs": 4}
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from qtlbench.errors import StudyError, SweepFailed
-from qtlbench.pipeline import python_studies
-from qtlbench.pipeline.comparison import Comparison
 from qtlbench.pipeline.dispatch import run_stages
 from qtlbench.pipeline.options import ClusterOptions, StudyOptions
+from qtlbench.pipeline.python import arguments
+from qtlbench.pipeline.python.comparison import Comparison
 from qtlbench.pipeline.report_input import report_input
 from qtlbench.pipeline.result import Result
 from qtlbench.pipeline.study import Study
@@ -81,27 +81,27 @@ def compare(
         The answer, tables, figures and trained heads: see `Comparison`.
     """
     arguments = locals()
-    grid = {key: arguments[key] for key in python_studies.GRID_KEYS if key in arguments} | other_axes
+    grid = {key: arguments[key] for key in arguments.GRID_KEYS if key in arguments} | other_axes
     model = backbone if backbone is None or isinstance(backbone, Mapping) else {"model": backbone}
-    sections = python_studies.sections(
+    sections = arguments.sections(
         data=data, backbone=model, grid=grid, training=training, tune=tune, report=report
     )
-    sources, where = python_studies.circuit_sources(circuits), _where(cluster, workers, out)
+    sources, where = arguments.circuit_sources(circuits), _where(cluster, workers, out)
     with tempfile.TemporaryDirectory(prefix="qtl-") if out is None else contextlib.nullcontext(out) as folder:
         publishers = os.environ.get("QTL_SOURCES")
         options = StudyOptions(out=Path(folder), name=name, sources=Path(publishers) if publishers else None)
         if named := isinstance(X, str | os.PathLike):
             if any(given is not None for given in (y, groups, test)):
                 raise StudyError("A study file names its own labels, groups and splits: give it alone.")
-            study = python_studies.named_study(os.fspath(X), sections, sources, options)
+            study = arguments.named_study(os.fspath(X), sections, sources, options)
         else:
-            study = python_studies.study_in_memory(X, y, groups, test, sections, sources, options)
+            study = arguments.study_in_memory(X, y, groups, test, sections, sources, options)
         run_stages(["features", "sweep"] if named else ["sweep"], [study], where, Result(raises=True))
         study = replace(study, features=[sweep.features for sweep in study.sweeps()])
         _refuse_if_all_failed(study)
         given = report_input(study)
         if sources or not named:  # no `qtl` command repeats it
-            given = replace(given, command=python_studies.call(X, sections, sources, groups, test))
+            given = replace(given, command=arguments.call(X, sections, sources, groups, test))
         return Comparison(study, given, temporary=out is None)
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qtlbench.errors import FeatureError
-from qtlbench.featurize.allocation import ranked
 from qtlbench.featurize.cache.layout import Layout, numbered
-from qtlbench.featurize.copies import Row
 from qtlbench.featurize.examples import Corpus, Example, dropped
 from qtlbench.featurize.labels import label_key, no_labels, number_classes
 from qtlbench.featurize.settings import SPLITS, SplitSettings
+from qtlbench.featurize.splitting.allocation import ranked
+from qtlbench.featurize.splitting.copies import Row
 
 
 @dataclass

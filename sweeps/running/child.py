@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection, Pipe
 import cloudpickle
 
 from qtlbench.sweeps.machine import ONE_THREAD
-from qtlbench.sweeps.pending import Assignment
-from qtlbench.sweeps.trial import WORKER_DIED, Outcome, carry_out, prepare_worker
+from qtlbench.sweeps.running.pending import Assignment
+from qtlbench.sweeps.running.trial import WORKER_DIED, Outcome, carry_out, prepare_worker
 
 
 class Child:

@@ -8,7 +8,7 @@ from qtlbench.heads.catalogue import BASELINES, DERIVED, HEADS, HeadSpec, split_
 from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.heads.simulators.devices import check_name
 from qtlbench.heads.training.protocol import TrainingSettings, TuneSettings
-from qtlbench.pipeline.overrides import Document, head_names
+from qtlbench.pipeline.sections.overrides import Document, head_names
 from qtlbench.sweeps.axes import AXES, GridBlock
 from qtlbench.sweeps.grid import Grid, expand
 from qtlbench.sweeps.values import words

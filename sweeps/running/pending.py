@@ -11,7 +11,7 @@ from statistics import median_low
 from qtlbench.heads.training.protocol import Problem
 from qtlbench.sweeps.machine import GIB, Node
 from qtlbench.sweeps.plan import Trial, finish_time
-from qtlbench.sweeps.store import Store
+from qtlbench.sweeps.store.runs import Store
 
 OWN_ACTOR_SECONDS = 120  # beside a trial this long, an actor's start costs little
 _PRIOR_SECONDS = 3  # the weight of the estimates against the first measurements

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from qtlbench.console import say, waiting
 from qtlbench.sweeps import machine
-from qtlbench.sweeps.launch import Launch, State
 from qtlbench.sweeps.machine import Node
-from qtlbench.sweeps.pending import Assignment
+from qtlbench.sweeps.running.launch import Launch, State
+from qtlbench.sweeps.running.pending import Assignment
 from qtlbench.sweeps.tune.ray_setup import LOOPBACK, joined_cluster, own_cluster
 
 _LOADING_SECONDS = 3  # of a worker
@@ -41,7 +41,7 @@ class Session:
             seconds = sum(assignment.trial.seconds for assignment in assignments)
             tasks = min(tasks, 1 + int(seconds / _LOADING_SECONDS))
         if self.without_ray:
-            from qtlbench.sweeps.in_process import train_here
+            from qtlbench.sweeps.running.in_process import train_here
 
             return train_here(assignments, self, self._node(tasks, largest))
         with self.ray(tasks, largest):

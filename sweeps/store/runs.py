@@ -16,7 +16,7 @@ from qtlbench.errors import SweepError
 from qtlbench.heads.training.protocol import TrainedRun
 from qtlbench.sweeps.axes import AXES
 from qtlbench.sweeps.grid import Run
-from qtlbench.sweeps.run_files import intact, read_rows, write_row
+from qtlbench.sweeps.store.files import intact, read_rows, write_row
 
 if TYPE_CHECKING:
     import numpy as np
@@ -92,7 +92,7 @@ class Store:
         import numpy as np
         import polars as pl
 
-        from qtlbench.sweeps.columns import COLUMNS
+        from qtlbench.sweeps.store.columns import COLUMNS
 
         archive = io.BytesIO()
         if weights is not None:
@@ -129,7 +129,7 @@ class Store:
         """The columns of these stored runs, in their order. An older file's scores may be null."""
         import polars as pl
 
-        from qtlbench.sweeps.columns import COLUMNS
+        from qtlbench.sweeps.store.columns import COLUMNS
 
         frame = read_rows([self.path(key) for key in keys], {column.name: column.kind for column in COLUMNS})
         return frame.with_columns(pl.col(c.name).fill_null(c.old) for c in COLUMNS if c.old is not None)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from qtlbench.console import Update, say
 from qtlbench.errors import SweepFailed
 from qtlbench.sweeps.machine import Node
-from qtlbench.sweeps.pending import Assignment, Pending
-from qtlbench.sweeps.session import Session
-from qtlbench.sweeps.trial import Outcome
+from qtlbench.sweeps.running.pending import Assignment, Pending
+from qtlbench.sweeps.running.session import Session
+from qtlbench.sweeps.running.trial import Outcome
 from qtlbench.wording import roughly
 
 RETRIES = 3  # a lost worker counts as a failure

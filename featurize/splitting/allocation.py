@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from qtlbench.featurize.cache.layout import TEST, TRAIN, VALIDATION, numbered
-from qtlbench.featurize.copies import Row
 from qtlbench.featurize.settings import SPLITS
+from qtlbench.featurize.splitting.copies import Row
 
 
 class TooRare(Exception):

@@ -20,9 +20,9 @@ from qtlbench.featurize.cache.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.training.protocol import FailedRun
 from qtlbench.sweeps.grid import Run
-from qtlbench.sweeps.pending import Assignment
 from qtlbench.sweeps.plan import data_of
-from qtlbench.sweeps.store import Store
+from qtlbench.sweeps.running.pending import Assignment
+from qtlbench.sweeps.store.runs import Store
 
 if TYPE_CHECKING:
     from qtlbench.heads.training.dataset import Dataset

@@ -1,0 +1,1 @@
+"""From labelled examples to splits or folds, with copies and groups kept together."""

@@ -1,0 +1,1 @@
+"""`compare`: a study from Python's arguments, and its result."""

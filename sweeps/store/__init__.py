@@ -1,0 +1,1 @@
+"""Stored runs: their columns, their files, and finding them."""
