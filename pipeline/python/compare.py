@@ -80,8 +80,8 @@ def compare(
     Returns:
         The answer, tables, figures and trained heads: see `Comparison`.
     """
-    arguments = locals()
-    grid = {key: arguments[key] for key in arguments.GRID_KEYS if key in arguments} | other_axes
+    keywords = locals()
+    grid = {key: keywords[key] for key in arguments.GRID_KEYS if key in keywords} | other_axes
     model = backbone if backbone is None or isinstance(backbone, Mapping) else {"model": backbone}
     sections = arguments.sections(
         data=data, backbone=model, grid=grid, training=training, tune=tune, report=report
