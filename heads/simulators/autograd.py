@@ -54,8 +54,8 @@ class Job:
             return without_denormals(self.kernel.backward, _c(inputs), _c(weights), kept, _c(cotangents))
 
         def of_part(number: int) -> np.ndarray:
-            part, (given, own) = self.parts[number], kept[number]
-            of_inputs[part], share = self.kernel.backward(*given, own, _c(cotangents[part]))
+            part, ((its_inputs, its_weights), own) = self.parts[number], kept[number]
+            of_inputs[part], share = self.kernel.backward(its_inputs, its_weights, own, _c(cotangents[part]))
             return share
 
         of_inputs, of_weights = np.empty(inputs.shape, inputs.dtype), np.zeros(weights.shape, weights.dtype)

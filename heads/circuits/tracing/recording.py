@@ -116,8 +116,9 @@ def _in_time_order(tape: QuantumScript) -> QuantumScript:
 def _is_unit(op: qml.StatePrep) -> bool:
     options = op.hyperparameters
     if isinstance(state := op.data[0], Symbolic):
-        amplitudes = (Scalar(state.formulas, int(slot)) for slot in state.slots.flatten())
-        return options["normalize"] or options["pad_with"] is not None or is_unit_vector(list(amplitudes))
+        if options["normalize"] or options["pad_with"] is not None:
+            return True
+        return is_unit_vector([Scalar(state.formulas, slot) for slot in state.slots.flatten().tolist()])
     return bool(qml.math.allclose(qml.math.linalg.norm(op.data[0]), 1))
 
 

@@ -228,7 +228,7 @@ def test_a_users_circuit_trains_like_the_built_in_one(ending):
         ("def circuit", "def circuits", "Did you mean 'circuits'"),
         ("in angles:", "in angles", "SyntaxError.*line 8"),
         ("[0, 1]", "[0, 7]", "wire 7"),
-        ("inputs, angles", "inputs, thetas", "angles"),
+        ("inputs, angles", "inputs, thetas", "takes 'thetas', which the study does not give it"),
     ],
 )
 def test_a_mistake_in_a_users_circuit_is_one_message(old, new, message):

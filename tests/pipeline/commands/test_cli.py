@@ -136,7 +136,7 @@ def test_make_passes_awkward_paths_and_gives_the_first_stages_failure(tmp_path):
     folder = tmp_path / 'it\'s $HOME "here"'
     project = Project.create(folder)
     make = ["make", "-s", "-o", "environment", "-C", os.fspath(presets()["demo"].parents[2])]
-    make += [f"VENV={sys.prefix}", f"STUDY={folder / project.file}", f"OUT={project.out}"]
+    make += [f"VENV={sys.prefix}", f"STUDY={folder / project.file}", f"OUT={project.out}", "ARGS="]
     done = subprocess.run([*make, "report", "features"], capture_output=True, text=True)
     assert done.returncode != 0
     assert project.sweep().features.dimension == 8
