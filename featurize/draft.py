@@ -21,7 +21,7 @@ from qtlbench.featurize.settings import DataSettings
 from qtlbench.featurize.splitting.splits import Partition, split_corpus
 
 FOLDS = 5
-_ENOUGH_OF_A_CLASS = 1000  # with fewer, a fifth of the rarest class is too small a test
+_ENOUGH_OF_A_CLASS = 500  # so that one test split holds 100 of it
 
 _TEMPLATE = """\
 # Run this study with `qtl run` and the name of this file.

@@ -72,9 +72,8 @@ def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: 
     local = local_sources(data, backbone) | {"data": data.path or publishers_folder(data.source, sources)}
     try:
         with waiting(f"Reading {data.name}"):
-            fingerprints = _fingerprints(
-                local
-            )  # first, so that an edit made while we read is noticed next time
+            # First, so that an edit made while we read is noticed next time.
+            fingerprints = _fingerprints(local)
             corpus = read_source(data, backbone.model == "none", sources, root / "downloads")
         # A new commit to a Hub model must not orphan a study, so the first revision stays until asked for.
         pinned = backbone.model_copy(update={"revision": before.backbone.revision}) if before else backbone
@@ -123,7 +122,8 @@ def finish(extraction: Extraction) -> FeatureSet:
         features = replace(features, notes=features.notes + [note] * bool(truncated))
     extraction.layout.save(features.folder)
     save_manifest(features, extraction.asked)
-    show(f"Features of length {features.dimension} are in {features.folder}")
+    if extraction.asked:  # the folder of data from memory may be a temporary one
+        show(f"Features of length {features.dimension} are in {features.folder}")
     return features
 
 

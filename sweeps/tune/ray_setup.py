@@ -171,7 +171,16 @@ def own_cluster(launch: Launch, state: State, node: Node, address: str) -> Itera
             yield
         finally:
             # Listed before Ray's shutdown, which orphans some of them for several seconds.
-            last.callback(end_processes, [p for p in psutil.Process().children(True) if p not in others])
+            ours = [process for process in psutil.Process().children(True) if process not in others]
+            last.callback(end_processes, ours)
+            end_processes(list(filter(_is_monitor, ours)))  # or the shutdown waits a second for it
+
+
+def _is_monitor(process: psutil.Process) -> bool:
+    """The autoscaler's, which holds no state of ours."""
+    with contextlib.suppress(psutil.Error):
+        return any(Path(word).name == "monitor.py" for word in process.cmdline())
+    return False
 
 
 @contextlib.contextmanager
