@@ -6,7 +6,7 @@ from pathlib import Path
 import commands
 from timing import use_one_core
 
-PARTS = ("peers", "layer", "noise", "shapes", "peak", "steps", "grid", "features")
+PARTS = ("peers", "layer", "noise", "shapes", "peak", "steps", "runs", "grid", "features")
 
 
 def main() -> None:
@@ -37,6 +37,7 @@ def main() -> None:
         circuits.other_shapes,
         circuits.against_peak,
         training.small_steps,
+        training.tuned_runs,
         training.thesis_grid,
         featurizing.main,
     )

@@ -62,6 +62,6 @@ def test_using_a_trained_head(tmp_path, monkeypatch):
 def test_the_readme_on_a_users_table(tmp_path):
     texts = [f"{word} film number {number}" for number in range(20) for word in ("wonderful", "dreadful")]
     pl.DataFrame({"text": texts, "label": ["good", "bad"] * 20}).write_csv(tmp_path / "reviews.csv")
-    shell([blocks("../README.md", "sh")[1]], tmp_path)
+    shell([blocks("../README.md", "sh")[0]], tmp_path)
     assert (tmp_path / "data/reports/reviews/index.html").exists()
     assert "prediction" in shell(["qtl predict reviews.toml --text 'a wonderful film'"], tmp_path)

@@ -13,6 +13,7 @@ from qtlbench.heads.simulators.interface import KEPT_BYTES
 from qtlbench.heads.simulators.lanes import REGISTER_BYTES, borrow
 
 _MOST_VECTORS_ACROSS = 2**12  # with a sample in each lane; longer vectors would leave the second cache
+_MOST_AMPLITUDES_ACROSS = 2**8  # they are put into the lanes one at a time
 _PASS_OVERHEAD = 10  # as many vectors cost as much as setting a pass up
 
 
@@ -29,7 +30,8 @@ class DenseKernel:
         It comes as a plain tuple too, whose type numba finds much faster."""
         lanes, size = REGISTER_BYTES // dtype.itemsize, 1 << self.program.bits
         across = -(-samples // lanes) * (size + _PASS_OVERHEAD) <= samples * (size / lanes + _PASS_OVERHEAD)
-        key = dtype.itemsize, lanes if across and size <= _MOST_VECTORS_ACROSS else 1
+        fits = size <= _MOST_VECTORS_ACROSS and len(self.start.slots) <= _MOST_AMPLITUDES_ACROSS
+        key = dtype.itemsize, lanes if across and fits else 1
         if key not in self.plans:
             plan = plan_program(self.program, self.slots, dtype, key[1])
             self.plans[key] = plan, tuple(plan)
