@@ -41,7 +41,9 @@ def load_shard(path: Path, rows: int, columns: Sequence[str] = ("id", "label", "
 
     try:
         with path.open("rb") as file:
-            table = pq.ParquetFile(file, page_checksum_verification=True).read(columns, use_threads=False)
+            # No thread of Arrow's may hold Python's bytes at the exit: it would abort the process.
+            parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+            table = parquet.read(columns, use_threads=False)
         if table.num_rows == rows and table.num_columns == len(columns):
             return table
     except (OSError, ValueError, pa.ArrowException):
