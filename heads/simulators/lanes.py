@@ -220,11 +220,6 @@ def flipped(builder: Any, vector: Any, mask: Any) -> Any:
     return builder.bitcast(result, vector.type)
 
 
-@intrinsic
-def flip(typing: Any, vector: Any, mask: Any) -> Any:
-    return vector(vector, types.int64), lambda context, builder, signature, args: flipped(builder, *args)
-
-
 def _elementwise(name: str) -> Any:
     """LLVM's function of a number, or of each lane."""
 
