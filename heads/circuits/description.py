@@ -4,7 +4,6 @@ Every number that a circuit uses is in a *slot*: first an example's inputs, then
 weights, then the result of each formula in turn.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -28,6 +27,15 @@ OPERATIONS = {
     **{name: f"{name}(a)" for name in ("atan", "sqrt")},
     "detach": "a, with no gradient",
 }
+# Of those that do not take one slot. Two exist only while tracing: a complex number, and an input of another
+# example of the batch.
+_OPERANDS = {
+    **dict.fromkeys(("constant", "foreign"), 0),
+    **dict.fromkeys(
+        ("add", "subtract", "multiply", "divide", "less", "equal", "power", "atan2", "complex"), 2
+    ),
+    "where": 3,
+}
 
 CLIFFORDS = ("H", "S", "X", "Y", "Z", "CNOT", "CZ", "SWAP")
 
@@ -41,8 +49,7 @@ class Formula(NamedTuple):
 
     @property
     def operands(self) -> tuple[int, ...]:
-        named = set(re.findall(r"\b[abc]\b", OPERATIONS[self.operation]))
-        return (self.a, self.b, self.c)[: len(named)]
+        return (self.a, self.b, self.c)[: _OPERANDS.get(self.operation, 1)]
 
 
 class Rotation(NamedTuple):

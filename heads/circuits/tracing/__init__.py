@@ -17,7 +17,7 @@ from qtlbench.errors import HeadError, first_line
 from qtlbench.heads.circuits.description import Circuit, Rotation
 from qtlbench.heads.circuits.tracing.blame import Untraceable, ValueRead, failing_line, first_line_of
 from qtlbench.heads.circuits.tracing.calls import call_on_example, tape_of
-from qtlbench.heads.circuits.tracing.formulas import MixesExamples, operands
+from qtlbench.heads.circuits.tracing.formulas import MixesExamples
 from qtlbench.heads.circuits.tracing.recording import Recording, Shapes, Transform, record
 from qtlbench.heads.circuits.tracing.surroundings import Surroundings, shared_generators
 
@@ -90,7 +90,7 @@ def _meaning(circuit: Circuit) -> tuple:
     given = circuit.inputs + circuit.weights
     hashes: dict[int, int] = {}
     for slot, formula in enumerate(circuit.formulas, given):
-        parts = [hashes.get(part, part) for part in operands(formula)]
+        parts = [hashes.get(part, part) for part in formula.operands]
         parts = sorted(parts) if formula.operation in ("add", "multiply") else parts
         hashes[slot] = hash((formula.operation, formula.k.hex(), *parts))
     gates = [

@@ -25,16 +25,10 @@ _UNARY: dict[str, Callable[..., float]] = {
     "erf": erf,
     "detach": float,
 }
-# Two operations exist only while tracing: a complex number, and an input of another example of the batch.
-_OPERANDS = {"constant": 0, "foreign": 0, "where": 3, "complex": 2, **dict.fromkeys(_BINARY, 2)}
 
 
 class MixesExamples(Untraceable):
     """An angle of one example depends on the other examples of its batch."""
-
-
-def operands(formula: Formula) -> tuple[int, ...]:
-    return (formula.a, formula.b, formula.c)[: _OPERANDS.get(formula.operation, 1)]
 
 
 class Formulas:
@@ -111,7 +105,7 @@ class Formulas:
         live = set(wanted)
         for slot in reversed(range(self.given, self.given + len(self._formulas))):
             if slot in live:
-                live.update(operands(self._formulas[slot - self.given]))
+                live.update(self._formulas[slot - self.given].operands)
         if self.foreign in live:
             raise MixesExamples("an angle depends on the other examples of the batch")
         kept: list[Formula] = []
@@ -121,6 +115,6 @@ class Formulas:
             if formula.operation == "complex":
                 raise Untraceable("an angle or an amplitude is a complex number")
             moved[slot] = self.given + len(kept)
-            slots = dict(zip("abc", (moved[operand] for operand in operands(formula)), strict=False))
+            slots = dict(zip("abc", (moved[operand] for operand in formula.operands), strict=False))
             kept.append(Formula(formula.operation, **slots, k=formula.k))
         return kept, moved
