@@ -25,7 +25,7 @@ from qtlbench.featurize.examples import Content, Corpus
 from qtlbench.featurize.files import OUTPUT_MARK
 from qtlbench.featurize.fingerprints import Fingerprint, short_hash
 from qtlbench.featurize.freshness import up_to_date, why_made_again
-from qtlbench.featurize.readers.builtin import publishers_folder
+from qtlbench.featurize.readers.builtin import publishers_copy
 from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import SPLITS, BackboneSettings, DataSettings
 from qtlbench.featurize.splitting.copies import Row
@@ -69,7 +69,7 @@ def features_of(corpus: Corpus, data: DataSettings, backbone: BackboneSettings, 
 def prepare(data: DataSettings, backbone: BackboneSettings, out: Path, sources: Path | None) -> Extraction:
     """Does all the reading and downloading, and prints what it read."""
     root, before = _root(out), last_features(data, backbone, out)
-    local = local_sources(data, backbone) | {"data": data.path or publishers_folder(data.source, sources)}
+    local = local_sources(data, backbone) | {"data": data.path or publishers_copy(data.source, sources)}
     try:
         with waiting(f"Reading {data.name}"):
             # First, so that an edit made while we read is noticed next time.

@@ -6,7 +6,7 @@ from qtlbench.console import show
 from qtlbench.errors import FeatureError, FeaturesMissing
 from qtlbench.featurize.backbones.fetch import fetch_backbone
 from qtlbench.featurize.cache.manifest import FeatureSet, find_features, open_features, save_manifest
-from qtlbench.featurize.readers.builtin import publishers_folder
+from qtlbench.featurize.readers.builtin import publishers_copy
 from qtlbench.featurize.readers.sources import read_source
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 
@@ -29,9 +29,9 @@ def up_to_date(
     except FeaturesMissing:
         return None
     # Other sources than last time may hold other data.
-    if data.path is None and (folder := publishers_folder(data.source, sources)):
+    if data.path is None and (copy := publishers_copy(data.source, sources)):
         before = features.fingerprints.get("data")
-        if before is None or before.differs_from(folder):
+        if before is None or before.differs_from(copy):
             return None
     if features.damaged_shards():
         return None

@@ -9,7 +9,11 @@ from qtlbench.errors import StudyError
 from qtlbench.validation import table, validated
 
 SPLITS = ("train", "validation", "test")
-BUILT_IN = ("digits", "mrpc", "ants-bees", "ants-bees-mari", "imdb", "cola", "sst2", "planted")
+BUILT_IN = (
+    *("digits", "ants-bees", "ants-bees-mari", "breastmnist"),
+    *("mrpc", "imdb", "cola", "sst2"),
+    *("pima", "german-credit", "planted"),
+)
 HUB_PREFIX = "hf:"
 MOST_FOLDS = 20
 

@@ -2,17 +2,20 @@
 
 import tarfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from qtlbench.atomic import write_atomically
-from qtlbench.console import waiting
 from qtlbench.errors import FeatureError, first_line
 from qtlbench.featurize.examples import Corpus, Example, clean_text
+from qtlbench.featurize.readers.arrays import read_image_arrays
+from qtlbench.featurize.readers.columns import read_tables
+from qtlbench.featurize.readers.downloads import fetch_file, fetch_folder
 from qtlbench.featurize.readers.folders import read_class_folders
+from qtlbench.featurize.readers.formats import open_table
 from qtlbench.featurize.readers.hub import load_splits
 from qtlbench.featurize.readers.planted import planted
+from qtlbench.featurize.readers.table import Format, Roles
 from qtlbench.featurize.settings import SPLITS
 
 Record = tuple[str, list[str], int]  # split, texts, label
@@ -100,15 +103,53 @@ TEXT_SETS = {
 }
 
 
-def publishers_folder(name: str, sources: Path | None) -> Path | None:
-    """Where the sources hold this data set, if they do."""
+@dataclass(frozen=True)
+class FileSet:
+    """A data set in one file, of a kind that users bring too."""
+
+    url: str
+    sha256: str
+    folder: str  # under the sources
+    label: int | None = None  # a table's column of classes; arrays of images bring theirs
+
+    @property
+    def file(self) -> Path:
+        return Path(self.folder, self.url.rpartition("/")[2])
+
+
+FILE_SETS = {
+    "breastmnist": FileSet(
+        "https://zenodo.org/records/10519652/files/breastmnist.npz",
+        "3a22d2a4625e7dd8903f0f59030e81a3d0c222bece2e5e10927456cb50efdec1",
+        "medmnist",
+    ),
+    "pima": FileSet(
+        "https://raw.githubusercontent.com/jbrownlee/Datasets/master/pima-indians-diabetes.csv",
+        "6bfe5d0f379d17a0e0819b996407e3c09bf80febd4287f2ed212190dfff154af",
+        "tables",
+        label=8,
+    ),
+    "german-credit": FileSet(
+        "https://raw.githubusercontent.com/jbrownlee/Datasets/master/german.csv",
+        "ec12a88b9fc14d74ba646ea0410cf7ff4533bec2eb61652f8ad76796bbfec017",
+        "tables",
+        label=20,
+    ),
+}
+
+
+def publishers_copy(name: str, sources: Path | None) -> Path | None:
+    """The file or folder in which the sources hold this data set, if they do."""
     if sources is None or name in ("digits", "planted"):
         return None
+    if name in FILE_SETS:
+        return file if (file := sources / FILE_SETS[name].file).is_file() else None
     folder = sources / (name if name in TEXT_SETS else ANTS_BEES_FOLDER)
     return folder if folder.is_dir() else None
 
 
-def read_built_in(name: str, sources: Path | None, downloads: Path) -> Corpus:
+def read_built_in(name: str, sources: Path | None, downloads: Path, vectors: bool = False) -> Corpus:
+    """With `vectors`, images that are held in arrays are given as their pixels."""
     if name == "digits":
         return _digits(downloads / "digits")
     if name == "planted":
@@ -116,19 +157,34 @@ def read_built_in(name: str, sources: Path | None, downloads: Path) -> Corpus:
         return Corpus(
             [Example(str(n), vector, str(y), None, f"row {n}") for n, (vector, y) in rows], "vector"
         )
-    folder = publishers_folder(name, sources)
+    copy = publishers_copy(name, sources)
     try:
-        return _text_set(name, folder) if name in TEXT_SETS else _ants_bees(name, folder, downloads)
+        if name in FILE_SETS:
+            return _file_set(FILE_SETS[name], copy, downloads, vectors)
+        return _text_set(name, copy) if name in TEXT_SETS else _ants_bees(name, copy, downloads)
     except FeatureError as error:
-        needed = (
-            ", ".join(f"{name}/{file}" for file in TEXT_SETS[name].files)
-            if name in TEXT_SETS
-            else f"{ANTS_BEES_FOLDER}/train and {ANTS_BEES_FOLDER}/val, unpacked from {ANTS_BEES_URL},"
-        )
         where = sources or "a folder, and name it with --sources or QTL_SOURCES"
         raise FeatureError(
-            f"{error}\nTo read {name} from the publisher's files, put {needed} in {where}."
+            f"{error}\nTo read {name} from the publisher's files, put {_files_of(name)} in {where}."
         ) from error
+
+
+def _files_of(name: str) -> str:
+    if name in FILE_SETS:
+        return f"{FILE_SETS[name].file}, from {FILE_SETS[name].url},"
+    if name in TEXT_SETS:
+        return ", ".join(f"{name}/{file}" for file in TEXT_SETS[name].files)
+    return f"{ANTS_BEES_FOLDER}/train and {ANTS_BEES_FOLDER}/val, unpacked from {ANTS_BEES_URL},"
+
+
+def _file_set(about: FileSet, file: Path | None, downloads: Path, vectors: bool) -> Corpus:
+    if file is None:
+        file = downloads / about.file
+        fetch_file(about.url, about.sha256, file)
+    if about.label is None:
+        return replace(read_image_arrays(file, None if vectors else downloads / "images"), published=True)
+    roles = Roles(label=about.label)
+    return read_tables([(None, open_table(file, roles, Format(header=False)))], roles, "vector", None)
 
 
 def _text_set(name: str, folder: Path | None) -> Corpus:
@@ -177,25 +233,6 @@ def _ants_bees(name: str, folder: Path | None, downloads: Path) -> Corpus:
         raise FeatureError(f"{folder} does not hold just the folders train and val.")
     notes = ["The publishers' val folder is the test split. The placeholder imageNotFound.gif is left out."]
     return Corpus(examples, "image", notes=notes, published=True, optimistic=name == "ants-bees-mari")
-
-
-def fetch_folder(url: str, sha256: str, folder: Path) -> None:
-    """Makes `folder` from the zip archive that holds it. It appears whole or not at all."""
-    import pooch
-
-    if folder.is_dir():
-        return
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    pooch.get_logger().setLevel("WARNING")
-    with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch, waiting(f"Downloading {url}"):
-        try:
-            pooch.retrieve(url, sha256, path=scratch, processor=pooch.Unzip(extract_dir="unpacked"))
-        except ValueError as error:
-            raise FeatureError(f"{url} is not the expected file: {first_line(error)}.") from error
-        except OSError as error:  # the errors of requests are among these
-            raise FeatureError(f"Could not download {url}: {first_line(error)}.") from error
-        if not folder.is_dir():  # another process may have been quicker
-            (Path(scratch) / "unpacked" / folder.name).rename(folder)
 
 
 def _digits(folder: Path) -> Corpus:

@@ -25,7 +25,7 @@ def read_source(data: DataSettings, vectors: bool, sources: Path | None, downloa
             f"{data.source} is built in and brings its own columns",
             f' For a file or folder of that name, write "./{data.source}".',
         )
-        return read_built_in(data.source, sources, downloads)
+        return read_built_in(data.source, sources, downloads, vectors)
     if path is None:
         name = data.source.removeprefix(HUB_PREFIX)
         return read_hub(name, data.config, data.revision, roles, inputs, downloads / "images")

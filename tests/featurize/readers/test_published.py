@@ -16,7 +16,7 @@ from qtlbench.errors import FeatureError
 from qtlbench.featurize.extract import make_features, up_to_date
 from qtlbench.featurize.fingerprints import file_hash
 from qtlbench.featurize.readers import builtin
-from qtlbench.featurize.readers.builtin import fetch_folder
+from qtlbench.featurize.readers.downloads import fetch_folder
 from qtlbench.featurize.settings import BackboneSettings, DataSettings
 
 
