@@ -26,34 +26,48 @@ _PRECISIONS = [np.float64, np.float32]
 
 
 class HeadClassifier(ClassifierMixin, BaseEstimator):
-    """A head as a scikit-learn classifier, scaled, tuned and stopped as in a study.
+    """A quantum or classical head as a scikit-learn classifier, scaled, tuned and stopped as in a study.
 
-    >>> HeadClassifier("ry", qubits=4, random_state=0).fit(X, y).predict_proba(X)
+    ```python
+    from sklearn.datasets import load_iris
 
-    Parameters
-    ----------
-    head : A built-in head, control or baseline, such as "ry", "ry-twin" or "svm"; or a `QuantumLayer`, or a
-        function from the number of qubits to one. A layer is dressed as any circuit is, and is not changed.
-    qubits : The circuit's width, or the hidden units of a classical head. A single layer has its own.
-    depth : The layers of a built-in circuit.
-    init_scale : The spread of the initial angles, unless a `QuantumLayer` has an `init_method`.
-    input_layer : What stands before the circuit: "trained", "pca" or "none".
-    noise : The probability of a Pauli error on each wire of each gate.
-    simulator : "auto", "statevector", "mps", "density", or a PennyLane device.
-    epochs, batch_size, learning_rate : As in a study's [training]. None leaves them to the protocol, which
-        by default tunes the rate and stops when the validation loss no longer falls.
-    training : Any other keys of [training], such as {"protocol": "thesis"} or {"scale": "none"}.
-    tune : The keys of [tune], such as {"learning_rate": [0.01, 0.1]}.
-    validation_fraction : The share of the rows that is held out to choose the epoch and the candidate.
-    random_state : Seeds that split, the initial weights and the order of the examples.
+    from qtlbench import HeadClassifier
 
-    Attributes
-    ----------
-    head_ : The trained `nn.Module`, from raw features to logits.
-    classes_ : The labels, in the order of the columns of `predict_proba`.
-    chosen_ : What validation chose, such as the learning rate.
-    curves_ : The loss and accuracy on the training and validation rows, by epoch.
-    converged_ : False if training met the cap on epochs; None if their number was fixed.
+    X, y = load_iris(return_X_y=True)
+    model = HeadClassifier("ry", qubits=4, epochs=20, random_state=0).fit(X, y)
+    assert model.predict_proba(X).shape == (150, 3)
+    ```
+
+    - `head`: the name of a built-in head, control or baseline, such as `"ry"`, `"ry-twin"` or `"svm"`. It may
+      also be a `QuantumLayer`, or a function from the number of qubits to one. The layer's circuit is then
+      trained from new weights between an input and an output layer, and the layer itself is not changed.
+    - `qubits`: the circuit's width, or the hidden units of a classical head. A given layer has its own width.
+    - `depth`: the number of layers of a built-in circuit.
+    - `init_scale`: the standard deviation of the initial angles, unless a given layer has an `init_method`.
+    - `input_layer`: what turns the features into the circuit's inputs. It is `"trained"` for a linear layer
+      with tanh, `"pca"` for their principal components, or `"none"`.
+    - `noise`: the probability of a Pauli error on each wire of each gate.
+    - `simulator`: `"auto"`, `"statevector"`, `"mps"`, `"density"` or the name of a PennyLane device.
+    - `epochs`: the most passes over the training rows, by default 500. Training stops sooner when the
+      validation loss no longer falls.
+    - `batch_size`: the number of rows in a step, by default 32.
+    - `learning_rate`: the optimiser's rate. By default validation chooses among several.
+    - `training`: other keys of a study's `[training]`, such as `{"scale": "none"}`. With
+      `{"protocol": "thesis"}`, the three defaults above are that protocol's.
+    - `tune`: the keys of a study's `[tune]`, such as `{"learning_rate": [0.01, 0.1]}`.
+    - `validation_fraction`: the share of the rows that is held out to choose the epoch and the tuned values.
+    - `random_state`: the seed of that split, of the initial weights and of the order of the rows.
+
+    `fit` checks the parameters, and sets these attributes:
+
+    - `head_`: the trained `torch.nn.Module`, from raw features to logits.
+    - `classes_`: the labels, in the order of the columns of `predict_proba`.
+    - `n_features_in_`: the number of features. A data frame's columns are also kept, as `feature_names_in_`.
+    - `chosen_`: a dictionary of what validation chose, such as `"learning_rate"`.
+    - `curves_`: a dictionary of `"train_loss"`, `"train_accuracy"`, `"validation_loss"` and
+      `"validation_accuracy"`, each a list by epoch.
+    - `converged_`: `False` if training reached `epochs` while still improving, `None` if early stopping was
+      off, and otherwise `True`.
     """
 
     def __init__(
@@ -90,7 +104,14 @@ class HeadClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Train on the features X (rows, features) and the labels y (rows,)."""
+        """Train the head from new weights.
+
+        - `X`: finite numbers, with the shape `(rows, features)`.
+        - `y`: the label of each row, of at least two classes.
+
+        It returns the classifier itself. It raises a `ValueError` if a parameter or the data cannot be used,
+        or if the loss becomes NaN.
+        """
         spec, settings = self._spec(), self._settings()
         vectors, given = validate_data(self, X, y, dtype=_PRECISIONS)
         check_classification_targets(given)
@@ -111,12 +132,23 @@ class HeadClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The probability of each of `classes_`, as (rows, classes)."""
+        """Give the probability of each class for each row.
+
+        - `X`: rows with the features that `fit` was given.
+
+        It returns an array `(rows, classes)`, whose columns follow `classes_`. It raises `NotFittedError`
+        before `fit`, and a `ValueError` for another number of features or for values that are not finite.
+        """
         check_is_fitted(self, "head_")
         return self.head_.probabilities(validate_data(self, X, reset=False, dtype=_PRECISIONS))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The most probable class of each row."""
+        """Give the most probable class of each row.
+
+        - `X`: rows with the features that `fit` was given.
+
+        It returns an array of one label a row, and raises what `predict_proba` does.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

@@ -152,18 +152,32 @@ def build_head(
     input_layer: InputLayer = "trained",
     noise: float = 0.0,
 ) -> Head:
-    """A freshly initialised head: an `nn.Module` from (..., features) to logits (..., classes).
+    """Make an untrained built-in head, for your own torch model or training loop.
 
-    Args:
-        name: A built-in head such as "ry" or "classical", or a control such as "ry-twin".
-        features: The numbers of an example.
-        classes: The number of logits.
-        qubits: The circuit's width, or the hidden units of a classical head.
-        depth: The circuit's layers.
-        simulator: "auto", "statevector", "mps", "density", or a PennyLane device.
-        init_scale: The spread of the initial angles. All weights are drawn from torch's global generator.
-        input_layer: "trained", or "none" to hand the features to the circuit as they are.
-        noise: The probability of a Pauli error on each wire of each gate.
+    ```python
+    import torch
+
+    from qtlbench.heads import build_head
+
+    head = build_head("ry", features=128, classes=2, qubits=4)
+    assert head(torch.randn(8, 128)).shape == (8, 2)
+    ```
+
+    - `name`: a built-in head such as `"ry"` or `"classical"`, or a control such as `"ry-twin"`.
+    - `features`: the number of features of an example.
+    - `classes`: the number of classes.
+    - `qubits`: the circuit's width, or the hidden units of a classical head.
+    - `depth`: the number of layers of the circuit.
+    - `simulator`: `"auto"`, `"statevector"`, `"mps"`, `"density"` or the name of a PennyLane device.
+    - `init_scale`: the standard deviation of the initial angles.
+    - `input_layer`: `"trained"` for a linear layer with tanh before the circuit, or `"none"` to hand it the
+      features as they are.
+    - `noise`: the probability of a Pauli error on each wire of each gate.
+
+    It returns a `torch.nn.Module` from `(..., features)` to logits `(..., classes)`, with weights drawn from
+    torch's global generator. It raises `HeadError`, a `ValueError`, for an unknown name, or for sizes that
+    the head, the simulator or the memory cannot take. So it does for a baseline and for `input_layer="pca"`,
+    which must be fitted to data: use `HeadClassifier` for those.
     """
     if not isinstance(name, str):
         raise HeadError(

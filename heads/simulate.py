@@ -21,13 +21,28 @@ _PRECISIONS = (torch.float32, torch.float64)
 
 
 def expectations(circuit: str, inputs: Tensor, weights: Tensor, simulator: str = "auto") -> Tensor:
-    """The outputs of a built-in circuit, (models, batch, outputs), differentiable in both tensors.
+    """Run a built-in circuit on your own inputs and weights, with gradients for both.
 
-    Args:
-        circuit: A name in the library, such as "ry", or its control, such as "ry-separable".
-        inputs: (models, batch, k). The models axis may be left out of both tensors.
-        weights: (models, depth, qubits), with a last axis more where a wire has several angles in a layer.
-        simulator: "auto", "statevector", "mps", "density", or a PennyLane device.
+    ```python
+    import torch
+
+    from qtlbench.heads import expectations
+
+    inputs = torch.randn(8, 4)  # batch, inputs
+    weights = torch.randn(6, 4, requires_grad=True)  # depth, qubits
+    expectations("ry", inputs, weights).sum().backward()
+    ```
+
+    - `circuit`: a circuit of the library such as `"ry"`, or its control such as `"ry-separable"`. `qcnn` and
+      `tree` have several tensors of weights, and need `build_head`.
+    - `inputs`: a tensor `(batch, inputs)`, or `(models, batch, inputs)` for several independent models.
+    - `weights`: a tensor of that circuit's shape, such as `(depth, qubits)` for `"ry"`, after the models axis
+      if `inputs` has one. Its shape sets the width and the depth.
+    - `simulator`: `"auto"`, `"statevector"`, `"mps"`, `"density"` or the name of a PennyLane device.
+
+    It returns `<Z>` of every wire, as `(batch, qubits)` or `(models, batch, qubits)`, in the precision of
+    the tensors. It raises `HeadError`, a `ValueError`, for an unknown name, for shapes that do not fit, or if
+    the simulator cannot run the circuit.
     """
     if not isinstance(circuit, str):
         raise HeadError(

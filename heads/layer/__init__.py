@@ -22,14 +22,56 @@ _NATIVE = (torch.float32, torch.float64)
 
 
 class FallbackWarning(UserWarning):
-    """PennyLane runs a layer in place of our simulators: as right, and much slower."""
+    """Warns that PennyLane runs a `QuantumLayer` in place of qtlbench's simulators.
+
+    The results are still right, but much slower. The message names the line of your code and the cause, such
+    as a branch on an input or a device with shots. Each layer warns once for each cause. This makes it an
+    error:
+
+    ```python
+    import warnings
+
+    from qtlbench import FallbackWarning
+
+    warnings.simplefilter("error", FallbackWarning)
+    ```
+    """
 
 
 class QuantumLayer(qml.qnn.TorchLayer):
-    """Takes the place of `qml.qnn.TorchLayer`, with its arguments, weights and shapes.
+    """A PennyLane circuit as a torch module: a faster replacement for `qml.qnn.TorchLayer`.
 
-    The QNode's function is traced at the first call, and again if anything that it reads has changed.
-    `simulator` may name "statevector", "mps" or "density".
+    ```python
+    import pennylane as qml
+    import torch
+
+    from qtlbench import QuantumLayer
+
+
+    @qml.qnode(qml.device("default.qubit", wires=3))
+    def circuit(inputs, weights):
+        qml.AngleEmbedding(inputs, wires=range(3))
+        qml.BasicEntanglerLayers(weights, wires=range(3))
+        return [qml.expval(qml.Z(wire)) for wire in range(3)]
+
+
+    layer = QuantumLayer(circuit, {"weights": (2, 3)})
+    layer(torch.rand(8, 3)).sum().backward()
+    ```
+
+    - `qnode`: the circuit. Its argument `inputs` takes one example, and its other arguments are the weights.
+    - `weight_shapes`: the shape of each of those weights, by name.
+    - `init_method`: a function such as `torch.nn.init.normal_`, or a dictionary that gives each weight such a
+      function or a tensor. By default the weights are uniform from 0 to 2π.
+    - `simulator`: `"statevector"`, `"mps"`, `"density"`, or `"auto"` for the fastest that can run the gates.
+
+    Calling the layer on a tensor `(..., inputs)` returns the measurements, with the shapes of `TorchLayer`.
+    Either layer loads the other's `state_dict`. The first call records the function's gates, and later calls
+    run that record until something that the function reads has changed. Where no record would be right,
+    PennyLane runs the QNode, with a `FallbackWarning`.
+
+    It raises `HeadError`, a `ValueError`, if `qnode` is not a QNode. A call raises it if the function fails
+    or cuts the gradient, or if the simulator cannot run the circuit.
     """
 
     def __init__(
@@ -51,7 +93,30 @@ class QuantumLayer(qml.qnn.TorchLayer):
     def from_qiskit(
         cls, circuit: Any, inputs: Iterable | None = None, observables: Iterable | None = None, **options: Any
     ) -> Self:
-        """The parameters that are not `inputs` become `layer.weights`, in Qiskit's order."""
+        """Make a layer from a Qiskit circuit with parameters.
+
+        ```python
+        import torch
+        from qiskit.circuit.library import real_amplitudes, zz_feature_map
+
+        from qtlbench import QuantumLayer
+
+        features = zz_feature_map(3)
+        layer = QuantumLayer.from_qiskit(features.compose(real_amplitudes(3)), inputs=features.parameters)
+        assert layer(torch.rand(8, 3)).shape == (8, 3)
+        ```
+
+        - `circuit`: a `QuantumCircuit`.
+        - `inputs`: the parameters that take an example's numbers, in order, or their names. By default they
+          are those named like `x[0]`, `x0`, `input0` or `feature0`.
+        - `observables`: one Pauli label or `SparsePauliOp` for each output, where `"IIZ"` is Z on qubit 0. By
+          default the outputs are `<Z>` of the qubits that the circuit measures last, or else of every qubit.
+        - `options`: `init_method` and `simulator`, as for `QuantumLayer`.
+
+        It returns a `QuantumLayer`, whose `weights` are the other parameters in the order of
+        `circuit.parameters`. It raises `HeadError` if `qtlbench[qiskit]` is not installed, if no parameter is
+        an input, or if an instruction cannot be imported.
+        """
         return cls._of(imported.from_qiskit(circuit, inputs, observables), **options)
 
     @classmethod
@@ -62,7 +127,29 @@ class QuantumLayer(qml.qnn.TorchLayer):
         observables: Iterable | None = None,
         **options: Any,
     ) -> Self:
-        """OpenQASM 3. By default the inputs are the parameters named like x0, and the others are weights."""
+        """Make a layer from an OpenQASM 3 program with parameters.
+
+        ```python
+        import torch
+
+        from qtlbench import QuantumLayer
+
+        layer = QuantumLayer.from_qasm(
+            'OPENQASM 3.0; include "stdgates.inc"; input float x0; input float theta;'
+            "qubit[2] q; ry(x0) q[0]; crx(theta) q[0], q[1];"
+        )
+        assert layer(torch.rand(8, 1)).shape == (8, 2)
+        ```
+
+        - `text`: the program, which declares each parameter with `input float`.
+        - `inputs`: the names of the parameters that take an example's numbers, in order. By default they are
+          those named like `x0`, `input0` or `feature0`.
+        - `observables`: the outputs, as for `from_qiskit`.
+        - `options`: `init_method` and `simulator`, as for `QuantumLayer`.
+
+        It returns a `QuantumLayer`, whose `weights` are the other parameters in the order of their
+        declaration. It raises `HeadError` if the text cannot be read, and wherever `from_qiskit` does.
+        """
         return cls._of(imported.from_qasm(text, inputs, observables), **options)
 
     @classmethod
@@ -73,7 +160,10 @@ class QuantumLayer(qml.qnn.TorchLayer):
 
     @property
     def simulator(self) -> str:
-        """What runs it: "statevector", "mps", "density", or the name of a PennyLane device."""
+        """The name of what runs the layer: `"statevector"`, `"mps"`, `"density"` or a PennyLane device.
+
+        Before the first call it guesses the number of inputs, and raises `HeadError` if no guess fits.
+        """
         if self._route is None:
             return likely_route(self.qnode, self._shapes(), self._asked).simulator
         return self._route_for(self._route.inputs).simulator
