@@ -1,1 +1,1 @@
-"""Statistics, figures and the report. `report.write_report` is the way in."""
+"""Statistics, figures and the report. `report.Report` is the way in."""

@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from qtlbench.errors import unknown
 from qtlbench.heads.catalogue import HeadSpec
-from qtlbench.heads.training.metrics import METRICS, Metric
+from qtlbench.heads.training.metrics import METRICS
 from qtlbench.heads.training.protocol import TrainingSettings
-from qtlbench.sweeps.values import as_list
+from qtlbench.sweeps.values import Distinct, as_list
 from qtlbench.validation import spelt
 
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ def _metric_names(value: Any) -> Any:
     return [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-_Distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
-
 # NAME_margin for each metric: two heads are equivalent when the interval of their difference lies within it.
 _MARGINS: dict[str, Any] = {
     f"{name}_margin": (float, Field(metric.margin, gt=0, lt=None if metric.values == "unbounded" else 1))
@@ -50,15 +48,12 @@ class ReportSettings(_Margins):
 
     # Those that get verdicts. By default they follow from how even the classes are.
     metrics: Annotated[
-        tuple[Annotated[str, AfterValidator(_metric_name)], ...], BeforeValidator(_metric_names), _Distinct
+        tuple[Annotated[str, AfterValidator(_metric_name)], ...], BeforeValidator(_metric_names), Distinct
     ] = ()
     shots: Annotated[
-        tuple[Annotated[int, Field(ge=1, le=MOST_SHOTS)], ...], BeforeValidator(as_list), _Distinct
+        tuple[Annotated[int, Field(ge=1, le=MOST_SHOTS)], ...], BeforeValidator(as_list), Distinct
     ] = ()
     published: Published | None = None  # the paper's figures that stand beside ours
-
-    def margin(self, metric: Metric) -> float:
-        return getattr(self, f"{metric.name}_margin")
 
 
 class Backbone(NamedTuple):
@@ -76,7 +71,7 @@ class MissingRun(NamedTuple):
 class ReportInput:
     name: str
     command: str  # repeats the study
-    runs: "pl.DataFrame"  # one row a stored run: the store's columns but for arrays, and one for each axis
+    runs: "pl.DataFrame"  # one row a stored run: its head, each axis, and the store's COLUMNS
     probabilities: Callable[[str], "np.ndarray"]  # reads a run's on the test rows, by its key
     specs: Mapping[str, HeadSpec]  # each stored run's head, by its key
     controls: Mapping[str, Sequence[str]]  # each circuit that is judged, and the heads that are its controls

@@ -41,9 +41,6 @@ class Axis:
             return len({TrainingSettings(**change).canonical(spec) for change in changes}) > 1
         return True
 
-    def describe(self, value: Any) -> str:
-        return value if isinstance(value, str) else f"{self.word} {value:.6g}"
-
 
 def _listed(value: Any, reader: Any, **limits: Any) -> Any:
     return Annotated[Values[Annotated[value, Field(**limits)]], BeforeValidator(reader)]

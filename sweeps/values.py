@@ -65,6 +65,5 @@ def row_counts(value: Any) -> list[Any]:
 
 
 _Value = TypeVar("_Value")
-Values = Annotated[
-    tuple[_Value, ...], Field(min_length=1), AfterValidator(lambda values: tuple(dict.fromkeys(values)))
-]
+Distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+Values = Annotated[tuple[_Value, ...], Field(min_length=1), Distinct]

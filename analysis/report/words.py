@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from importlib.metadata import version
+from operator import attrgetter
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -35,14 +36,8 @@ def _grouped(items: Iterable[Any], *paths: str) -> list[tuple[Any, ...]]:
     """Jinja's groupby, on several attributes, and in the order of first appearance."""
     groups = defaultdict(list)
     for item in items:
-        groups[tuple(_attribute(item, path) for path in paths)].append(item)
+        groups[tuple(attrgetter(path)(item) for path in paths)].append(item)
     return [(*key, group) for key, group in groups.items()]
-
-
-def _attribute(item: Any, path: str) -> Any:
-    for name in path.split("."):
-        item = getattr(item, name)
-    return item
 
 
 templates = Environment(

@@ -14,7 +14,7 @@ from qtlbench.heads.training.metrics import Metric
 
 _THESIS = {"depth": 6, "init_scale": 0.01, "learning_rate": 1e-3, "optimizer": "adamw"}
 _PLAIN = {"input_layer": "trained", "noise": 0.0}
-# Each paper's setting. Our runs in another are not put beside its figures.
+# Each paper's setting. Runs must match it in depth, and in any other axis that varies.
 PAPERS: dict[str, Row] = {
     "mrpc": _THESIS,
     "mrpc-bert-tuned": _THESIS,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from qtlbench.analysis.statistics.results import Pair, Results, Variant
+from qtlbench.analysis.statistics.results import Pair, Results, Variant, widths_of
 from qtlbench.analysis.statistics.summaries import best_of, over_all_widths
 from qtlbench.heads.catalogue import BASELINES, DERIVED, split_name
 from qtlbench.sweeps.axes import AXES
@@ -54,11 +54,7 @@ def verdict_questions(results: Results, variants: Iterable[Variant]) -> list[Que
 
 
 def by_width(questions: Iterable[Question]) -> list[Question]:
-    return [
-        question._replace(qubits=qubits)
-        for question in questions
-        for qubits in sorted({qubits for qubits, _ in question.pairs})
-    ]
+    return [question._replace(qubits=width) for question in questions for width in widths_of(question.pairs)]
 
 
 def further_parts(results: Results) -> list[Question]:

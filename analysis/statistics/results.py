@@ -111,7 +111,7 @@ class Results:
         return {v: [q for q, circuit in own.items() if circuit.cnots_cancel] for v, own in circuits.items()}
 
     def margin(self, metric: Metric) -> float:
-        return self.settings.margin(metric)
+        return getattr(self.settings, f"{metric.name}_margin")
 
     def of(self, head: str) -> list[Variant]:
         return [variant for variant in self.variants if variant.head == head]
@@ -231,6 +231,10 @@ def _variants(table: pl.DataFrame, axes: list[str], given: ReportInput) -> Itera
                 {(qubits, seed): row for qubits, seed, row in part.select("qubits", "seed", "row").rows()},
                 None if scoring[-1] is None else Scoring(*scoring),
             )
+
+
+def widths_of(pairs: Iterable[Pair]) -> list[int]:
+    return sorted({qubits for qubits, _ in pairs})
 
 
 def shared_runs(variants: Iterable[Variant]) -> set[Pair]:

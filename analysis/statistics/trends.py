@@ -18,7 +18,7 @@ from qtlbench.analysis.statistics.intervals import (
     varying,
 )
 from qtlbench.analysis.statistics.questions import Question
-from qtlbench.analysis.statistics.results import Pair, Results, Variant
+from qtlbench.analysis.statistics.results import Pair, Results, Variant, widths_of
 from qtlbench.analysis.statistics.verdicts import BETTER, NOT_ENOUGH_DATA, WORSE, Comparison, differences
 from qtlbench.heads.catalogue import MAX_QUBITS
 from qtlbench.heads.training.metrics import Metric
@@ -116,7 +116,7 @@ def fits(results: Results) -> list[Fit]:
 
 
 def _slope(scores: np.ndarray, pairs: list[Pair], evidence: Evidence) -> Estimate | None:
-    if len({qubits for qubits, _ in pairs}) < 2:
+    if len(widths_of(pairs)) < 2:
         return None
     return varying(estimate(scores, _slope_weights(pairs), pairs, evidence))
 
@@ -135,7 +135,7 @@ def extrapolations(results: Results) -> list[Extrapolation]:
     family = []
     for variant in results.variants:
         narrow = _pairs(variant.runs.filter(_IS_NARROW))
-        if len({qubits for qubits, _ in narrow}) < 2:
+        if len(widths_of(narrow)) < 2:
             continue
         for qubits in (width for width in variant.widths if width > THESIS_WIDTH):
             wide = _pairs(variant.runs.filter(qubits=qubits))
@@ -145,12 +145,8 @@ def extrapolations(results: Results) -> list[Extrapolation]:
                 scores = results.scores_of(metric, [variant.rows[pair] for pair in narrow + wide])
                 predicted = float(line @ scores[: len(narrow)].mean(axis=1))
                 point = Extrapolation(variant, metric, qubits, predicted, scores[len(narrow) :].mean(), None)
-                family.append(
-                    (
-                        point,
-                        varying(estimate(scores, weights, narrow + wide, results.scorers[metric].evidence)),
-                    )
-                )
+                gap = estimate(scores, weights, narrow + wide, results.scorers[metric].evidence)
+                family.append((point, varying(gap)))
     alpha = simultaneous_alpha(gap for _, gap in family)
     return [point._replace(interval=gap.interval(alpha) if gap else None) for point, gap in family]
 
@@ -177,7 +173,7 @@ def crossovers(results: Results, questions: list[Question], by_width: list[Compa
         subsets = {INTACT: intact} | ({NARROW_INTACT: narrow} if 0 < len(narrow) < len(intact) else {})
         for (subset, kept), metric in product(subsets.items(), results.metrics):
             slope = None
-            if len({qubits for qubits, _ in kept}) >= FEWEST_WIDTHS:
+            if len(widths_of(kept)) >= FEWEST_WIDTHS:
                 gaps = differences(results, question, metric, kept)
                 slope = _slope(gaps, kept, results.scorers[metric].evidence)
             family.append((Crossover(question, metric, subset, NOT_ENOUGH_DATA), kept, slope))

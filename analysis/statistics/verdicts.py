@@ -9,7 +9,7 @@ import numpy as np
 
 from qtlbench.analysis.statistics.intervals import Estimate, Interval, estimate, simultaneous_alpha
 from qtlbench.analysis.statistics.questions import CONTROL, Question
-from qtlbench.analysis.statistics.results import Pair, Results
+from qtlbench.analysis.statistics.results import Pair, Results, widths_of
 from qtlbench.heads.training.metrics import Metric
 
 BETTER, WORSE, EQUIVALENT, INCONCLUSIVE = "better", "worse", "equivalent", "inconclusive"
@@ -38,7 +38,7 @@ class Comparison:
 
     @property
     def widths(self) -> list[int]:
-        return sorted({qubits for qubits, _ in self.pairs})
+        return widths_of(self.pairs)
 
     @property
     def larger_input(self) -> bool:
@@ -134,7 +134,7 @@ def _decide(results: Results, weighed: _Weighed, alpha: float) -> Comparison:
 
     control = dict(zip(pairs, question.rows(pairs)[1], strict=True))
     collapsed, converged = results.table["collapsed"], results.table["converged"]
-    spoiled = sorted({qubits for (qubits, _), row in control.items() if collapsed[row]})
+    spoiled = widths_of(pair for pair, row in control.items() if collapsed[row])
     cut_short = {row for row in control.values() if converged[row] is False}  # None: the epochs were fixed
     rest = [pair for pair, row in control.items() if pair[0] not in spoiled and row not in cut_short]
     doubted = bool(spoiled or cut_short)
@@ -151,7 +151,7 @@ def _decide(results: Results, weighed: _Weighed, alpha: float) -> Comparison:
         interval=interval,
         verdict=INCONCLUSIVE if withheld else verdict,
         obstacle=weighed.obstacle,
-        lone_widths=sorted({qubits for qubits, _ in set(question.pairs) - set(pairs)}),
+        lone_widths=widths_of(set(question.pairs) - set(pairs)),
         collapsed_widths=spoiled,
         unconverged=len(cut_short),
         intact=intact,
@@ -166,6 +166,6 @@ def _input_ratio(results: Results, question: Question, pairs: list[Pair]) -> flo
         return None
     sizes = [
         [results.parameter_counts(v, qubits).input_layer for v in (question.variant, question.against)]
-        for qubits in {qubits for qubits, _ in pairs}
+        for qubits in widths_of(pairs)
     ]
     return max((ours / theirs for ours, theirs in sizes if theirs), default=None)

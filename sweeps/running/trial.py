@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import hashlib
 import time
 import traceback
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from qtlbench.errors import is_disk_full
 from qtlbench.featurize.cache.manifest import open_features
 from qtlbench.heads.costs import choose_simulator
 from qtlbench.heads.training.protocol import FailedRun
-from qtlbench.sweeps.grid import Run
+from qtlbench.sweeps.grid import Run, short_key
 from qtlbench.sweeps.plan import data_of
 from qtlbench.sweeps.running.pending import Assignment
 from qtlbench.sweeps.store.runs import Store
@@ -72,8 +71,7 @@ def _train(assignment: Assignment, runs: list[Run], log: Log) -> Outcome:
     from qtlbench.heads.training.train import train
 
     cell = assignment.trial.cell
-    digest = hashlib.sha256("".join(run.key for run in runs).encode()).hexdigest()
-    checkpoint = assignment.lock_file.with_name(f"{digest[:24]}.pt")
+    checkpoint = assignment.lock_file.with_name(short_key("".join(run.key for run in runs)) + ".pt")
     data = read_data(assignment.features)
     _compile_once(assignment)
     watch, seeds = _Watch(assignment, checkpoint, log), [run.seed for run in runs]

@@ -1,4 +1,4 @@
-"""A table of text, as the page, the terminal and LaTeX set it."""
+"""A table of text, as the page and LaTeX set it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
