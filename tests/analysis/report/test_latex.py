@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from qtlbench.analysis.report import latex
-from qtlbench.analysis.report.references import cite_for
+from qtlbench.analysis.report.references import author_and_year, cite_for, set_citations
 from qtlbench.analysis.report.tables import text_tables
 from qtlbench.analysis.settings import Backbone
 from qtlbench.heads.circuits.library import LIBRARY
@@ -97,6 +97,7 @@ def test_the_methods_cite_what_the_study_used_and_name_the_defaults(tmp_path):
         "DeLong",
         "MiniLM: Deep",
         "paraphrases",
+        "pages 3982",
     ):
         assert expected in text
     assert "[?]" not in text
@@ -113,7 +114,35 @@ def test_the_methods_follow_the_resolved_settings():
     training = TrainingSettings(tune={"learning_rate": [0.5, 2]}, weight_decay=0.25, patience=7)
     tuned = words_of(simulate(grid(THREE), training=training)).say("methods.paragraph")
     assert "from 0.5 and 2 on validation, and the weight decay 0.25. Training stopped after 7 epochs" in tuned
+    assert "after 7 epochs without a lower validation loss, or at 500 epochs" in tuned
+
+
+def test_the_methods_give_the_fair_schedule():
+    methods = words_of(fair(grid(THREE))).say("methods.paragraph")
+    assert "validation loss (or 200 steps if that was longer, up to 30 epochs), or at 500 epochs" in methods
+    assert "by 0.5 whenever the validation loss stalled. Biases and angles had no weight decay." in methods
+
+
+@pytest.mark.parametrize(("sizes", "said"), [([50], ["50"]), ([50, 200], ["50 or 200"]), ([200], [])])
+def test_the_methods_say_when_only_some_rows_were_trained_on(sizes, said):
+    study = fair(grid(THREE, train_size=sizes), train_counts=[100, 100])
+    assert re.findall(r"subsets of (.*?) rows", words_of(study).say("methods.paragraph")) == said
 
 
 def test_every_published_circuit_of_the_library_has_its_reference():
     assert all(cite_for(source.paper) for source in LIBRARY.values() if "arXiv" in source.paper)
+
+
+@pytest.mark.parametrize(
+    ("name", "works"),
+    [
+        ("breastmnist", "(Yang et al. 2023) (Al-Dhabyani et al. 2020)"),
+        ("pima", "(Smith et al. 1988)"),
+        ("german-credit", "(Hofmann 1994)"),
+        ("google/bert_uncased_L-2_H-128_A-2", "(Turc et al. 2019)"),
+        ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", "(Sanh et al. 2019)"),
+        ("pima.csv", ""),
+    ],
+)
+def test_data_sets_and_backbones_are_credited(name, works):
+    assert set_citations(cite_for(name), str, author_and_year) == works
