@@ -232,9 +232,9 @@ class QuantumLayer(qml.qnn.TorchLayer):
 
     def _warn(self, cause: str, device: str) -> None:
         if (kind := cause.rpartition(": ")[2]) not in self._warned:
-            self._warned.add(kind)
             message = f"{cause}. PennyLane's {device} runs this QuantumLayer, which is much slower."
             warnings.warn(message, FallbackWarning, stacklevel=2)
+            self._warned.add(kind)  # only now, so that a warning that is made an error stays one
 
     def __getstate__(self) -> dict[str, Any]:
         qnode = copy.copy(self.qnode)
@@ -303,7 +303,7 @@ def _pennylanes_gradients(
     weights: list[torch.Tensor],
     cotangents: torch.Tensor,
 ) -> list[torch.Tensor | None]:
-    device = qml.device("default.mixed" if route.is_noisy else "default.qubit")
+    device = qml.device("default.mixed" if route.circuit.is_noisy else "default.qubit")
     again = torch.is_grad_enabled()
     cause = "create_graph=True asks for second derivatives" if again else "it gets a batch of gradients"
     layer._warn(f"{current_line()}: {cause}", device.name)

@@ -196,6 +196,13 @@ def test_torch_func_goes_through_pennylane():
         assert_same(torch.func.jacrev(layer)(x), torch.autograd.functional.jacobian(reference, x))
 
 
+def test_a_fallback_that_is_made_an_error_is_one_at_every_call():
+    layer = QuantumLayer(node(shots=10), SHAPES)
+    for _ in range(2):
+        with pytest.raises(FallbackWarning, match="shots"):
+            layer(inputs(3))
+
+
 def test_a_vectorised_jacobian_goes_through_pennylane():
     layer, reference = pair(node())
     with pytest.warns(FallbackWarning, match="batch of gradients"):
