@@ -174,7 +174,7 @@ class HeadSpec:
             noise=float(self.noise) if self.is_quantum else 0.0,
         )
 
-    def derived_controls(self, wanted: Iterable[str] = DEFAULT_CONTROLS) -> list["HeadSpec"]:
+    def derived_controls(self, wanted: Iterable[str]) -> list["HeadSpec"]:
         """Those of DERIVED that are wanted, but for any that equals the circuit. A control has none."""
         if self.derived or not self.kind.controls or self._why_no_size() or not (circuit := self.circuit):
             return []
@@ -216,12 +216,8 @@ class HeadSpec:
             return None
         return self.circuit.inputs if self.circuit else self.qubits
 
-    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shapes of the circuit's angles, by name."""
-        return self.circuit.weight_shapes if self.circuit and self.is_quantum else {}
-
     def angle_count(self) -> int:
-        return sum(map(prod, self.weight_shapes().values()))
+        return self.circuit.weight_count if self.circuit and self.is_quantum else 0
 
     def input_layers(self, features: int) -> list[tuple[int, int]]:
         """(inputs, outputs) of each linear layer before the circuit."""

@@ -17,7 +17,7 @@ from torch import Tensor
 from qtlbench.heads.circuits.sized import CONE_WIRES, MOST_CHECKED_WIRES, SizedCircuit
 from qtlbench.heads.circuits.tapes.light_cones import widest_cone
 from qtlbench.heads.circuits.tapes.programs import example_tape, output_counts
-from qtlbench.heads.simulators.devices import LIGHTNING, MIXED
+from qtlbench.heads.simulators.devices import DEFAULT, LIGHTNING, MIXED
 
 _STEP = 1e-6
 _USUAL_ANGLE = 10  # float32 rounds a larger angle, and so the outputs, in proportion
@@ -30,7 +30,7 @@ def difference(
 
     inputs is (1, examples, k), and each of the weights (1, ...).
     """
-    reference = MIXED if circuit.is_noisy else "default.qubit" if simulator == LIGHTNING else LIGHTNING
+    reference = MIXED if circuit.is_noisy else DEFAULT if simulator == LIGHTNING else LIGHTNING
     if simulator == reference:
         if circuit.description is None or circuit.wires > MOST_CHECKED_WIRES[True]:
             return None

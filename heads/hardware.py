@@ -67,7 +67,7 @@ def compare(
     """The scores as trained and under the conditions, and the root mean square error of the outputs."""
     found = outputs(head, vectors, conditions, advance)
     exact = outputs(head, vectors, Conditions())
-    before, after = (scores(_classified(head, x), labels, np.zeros_like(labels)) for x in (exact, found))
+    before, after = (scores(_classified(head, x), labels) for x in (exact, found))
     return _shown(before), _shown(after), float(np.sqrt(np.mean((found - exact) ** 2)))
 
 

@@ -4,6 +4,7 @@ Every number that a circuit uses is in a *slot*: first an example's inputs, then
 weights, then the result of each formula in turn.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -27,15 +28,10 @@ OPERATIONS = {
     **{name: f"{name}(a)" for name in ("atan", "sqrt")},
     "detach": "a, with no gradient",
 }
-# Of those that do not take one slot. Two exist only while tracing: a complex number, and an input of another
+# How many slots each takes. Two more exist only while tracing: a complex number, and an input of another
 # example of the batch.
-_OPERANDS = {
-    **dict.fromkeys(("constant", "foreign"), 0),
-    **dict.fromkeys(
-        ("add", "subtract", "multiply", "divide", "less", "equal", "power", "atan2", "complex"), 2
-    ),
-    "where": 3,
-}
+_OPERANDS = {name: len(re.findall(r"\b[abc]\b", meaning)) for name, meaning in OPERATIONS.items()}
+_OPERANDS |= {"complex": 2, "foreign": 0}
 
 CLIFFORDS = ("H", "S", "X", "Y", "Z", "CNOT", "CZ", "SWAP")
 
@@ -49,7 +45,7 @@ class Formula(NamedTuple):
 
     @property
     def operands(self) -> tuple[int, ...]:
-        return (self.a, self.b, self.c)[: _OPERANDS.get(self.operation, 1)]
+        return (self.a, self.b, self.c)[: _OPERANDS[self.operation]]
 
 
 class Rotation(NamedTuple):

@@ -12,35 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from qtlbench.errors import HeadError
-from qtlbench.heads.circuits.description import Circuit, Formula, Probabilities, Rotation
+from qtlbench.heads.circuits.description import Circuit, Probabilities
 from qtlbench.heads.simulators.choice import choose
+from qtlbench.heads.simulators.dense.frame import Frame, Pauli, Rewriter, odd
 
 MAX_WIRES, MAX_NOISY_WIRES = 20, 12  # shots are drawn from the probabilities of all the outcomes
 _VALUES = 2**22  # probabilities that are held at once
-
-
-class _Pauli(NamedTuple):
-    """X on the wires whose bits are set in `x`, Z on those in `z`, and Y on those in both."""
-
-    x: int
-    z: int
-
-    @classmethod
-    def of(cls, paulis: str, wires: tuple[int, ...]) -> "_Pauli":
-        placed = list(zip(paulis, wires, strict=True))
-        return cls(*(sum(1 << wire for pauli, wire in placed if pauli in kinds) for kinds in ("XY", "YZ")))
-
-    def commutes(self, other: "_Pauli") -> bool:
-        return ((self.x & other.z) ^ (self.z & other.x)).bit_count() % 2 == 0
-
-    def turned(self, axis: "_Pauli") -> tuple[int, "_Pauli"]:
-        """The sign and the string that this becomes under a quarter turn about `axis`: i self axis."""
-        if self.commutes(axis):
-            return 1, self
-        product = _Pauli(self.x ^ axis.x, self.z ^ axis.z)
-        ys = [(pauli.x & pauli.z).bit_count() for pauli in (self, axis, product)]
-        power = 1 + ys[0] + ys[1] - ys[2] + 2 * (self.z & axis.x).bit_count()
-        return 1 - power % 4, product
 
 
 class Setting(NamedTuple):
@@ -55,17 +32,17 @@ class Setting(NamedTuple):
 @lru_cache(maxsize=64)
 def settings(circuit: Circuit) -> list[Setting]:
     """The first setting is along Z. Each other string joins the first with which it commutes."""
-    histograms, strings = [], []
+    histograms, strings, frame = [], [], Frame(circuit.qubits)
     for output, readout in circuit.numbered_readouts():
         if isinstance(readout, Probabilities):
             histograms.append((output, readout.wires))
         else:
-            strings += [(output, t.coefficient, _Pauli.of(t.paulis, t.wires)) for t in readout.terms]
+            strings += [(output, t.coefficient, frame.string(t.paulis, t.wires)) for t in readout.terms]
     along_z = [string for string in strings if not string[2].x]
-    groups: list[list[tuple[int, float, _Pauli]]] = [along_z]
+    groups: list[list[tuple[int, float, Pauli]]] = [along_z]
     for string in (string for string in strings if string[2].x):
         open_groups = groups[bool(histograms) :]
-        group = next((g for g in open_groups if all(string[2].commutes(other) for *_, other in g)), None)
+        group = next((g for g in open_groups if all(_commute(string[2], other) for *_, other in g)), None)
         if group is None:
             groups.append(group := [])
         group.append(string)
@@ -73,30 +50,28 @@ def settings(circuit: Circuit) -> list[Setting]:
     return [_setting(circuit, *pair) for pair in pairs if any(pair)]
 
 
+def _commute(one: Pauli, other: Pauli) -> bool:
+    return not odd((one.x & other.z) ^ (one.z & other.x))
+
+
 def _setting(
-    circuit: Circuit, strings: list[tuple[int, float, _Pauli]], histograms: list[tuple[int, tuple[int, ...]]]
+    circuit: Circuit, strings: list[tuple[int, float, Pauli]], histograms: list[tuple[int, tuple[int, ...]]]
 ) -> Setting:
     """Quarter turns take the strings to strings of Z, one by one, leaving those already there alone."""
-    quarter = circuit.inputs + circuit.weights + len(circuit.formulas)
-    turns = []
+    rewriter, gates = Rewriter(circuit), list(circuit.gates)
     while pauli := next((pauli for *_, pauli in strings if pauli.x), None):
-        axis = _Pauli(pauli.x, pauli.z ^ (pauli.x & -pauli.x))
-        turned = [(output, coefficient, *other.turned(axis)) for output, coefficient, other in strings]
-        strings = [(output, coefficient * sign, other) for output, coefficient, sign, other in turned]
+        z = pauli.z ^ (pauli.x & -pauli.x)
+        axis = Pauli(pauli.x, z).by_i((pauli.x & z).bit_count())  # each Y is i X Z
+        strings = [(output, c, p if _commute(p, axis) else p.times(axis).by_i(1)) for output, c, p in strings]
         on = _wires(axis.x | axis.z)
         letters = "".join(" XZY"[(axis.x >> wire & 1) + 2 * (axis.z >> wire & 1)] for wire in on)
-        turns.append(Rotation(letters, on, quarter))
+        gates.append(rewriter.rotation(letters, on, pi / 2))
     read = {wire for *_, pauli in strings for wire in _wires(pauli.z)}
     wires = tuple(sorted(read.union(*(wires for _, wires in histograms)))) or (0,)
-    measured = replace(
-        circuit,
-        formulas=(*circuit.formulas, Formula("constant", k=pi / 2)),
-        gates=(*circuit.gates, *turns),
-        readouts=(Probabilities(wires),),
-    )
-    parities = [
-        (output, coefficient, sum(1 << wires[::-1].index(wire) for wire in _wires(pauli.z)))
-        for output, coefficient, pauli in strings
+    measured = replace(rewriter.finish(gates), readouts=(Probabilities(wires),))
+    parities = [  # a string of Z has the power 0 or 2, which is its sign
+        (output, c * (1 - pauli.power), sum(1 << wires[::-1].index(wire) for wire in _wires(pauli.z)))
+        for output, c, pauli in strings
     ]
     return Setting(measured, wires, parities, histograms)
 

@@ -1,6 +1,5 @@
 """What runs a layer's QNode, and how its results are laid out."""
 
-from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -14,11 +13,9 @@ from qtlbench.heads.circuits.description import Circuit
 from qtlbench.heads.circuits.tracing import Untraceable, verified
 from qtlbench.heads.circuits.tracing.blame import first_line_of
 from qtlbench.heads.circuits.tracing.calls import made_at
-from qtlbench.heads.circuits.tracing.recording import Recording
+from qtlbench.heads.circuits.tracing.recording import Recording, Shapes
 from qtlbench.heads.circuits.tracing.surroundings import Surroundings
 from qtlbench.heads.simulators.choice import OURS, choose
-
-Shapes = Mapping[str, tuple[int, ...]]
 
 # They give what the mathematics gives. A subclass, such as a device with a noise model, may not.
 _EXACT_DEVICES = {"DefaultQubit", "DefaultMixed", "LightningQubit", "LightningKokkos", "LightningGPU"}
@@ -42,7 +39,6 @@ class Route:
 
     def take(self, recording: Recording, asked: str) -> None:
         self.circuit, self._returned, self.unnormalised, self._has_unit_axis = recording
-        self.is_noisy = self.circuit.is_noisy
         self.is_flat = not isinstance(self._returned, ExpectationMP) and _stacked(self._returned) == 1
         mixed = asked == "auto" and self.qnode.device.name == "default.mixed"
         self.simulator = choose(self.circuit, "density" if mixed and _suits_density(self.circuit) else asked)

@@ -109,6 +109,14 @@ def without_denormals(function: Callable[..., Any], *args: Any) -> Any:
         torch.set_flush_denormal(False)
 
 
+def refuse_second_derivatives() -> None:
+    """For a backward pass that torch cannot follow."""
+    if torch.is_grad_enabled():
+        raise HeadError(
+            "This simulator has first derivatives only. For create_graph=True, use default.qubit."
+        )
+
+
 class _Run(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: torch.Tensor, weights: torch.Tensor, job: Job) -> torch.Tensor:
@@ -119,10 +127,7 @@ class _Run(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangents: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
-        if torch.is_grad_enabled():
-            raise HeadError(
-                "This simulator has first derivatives only. For create_graph=True, use default.qubit."
-            )
+        refuse_second_derivatives()
         inputs, weights = ctx.saved_tensors
         of_inputs, of_weights = ctx.job.backward(
             inputs.numpy(), weights.numpy(), ctx.kept, cotangents.numpy()

@@ -5,7 +5,7 @@ folded into one observable, in the precision of the inputs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, reduce
 from typing import Any
 
@@ -16,21 +16,20 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from qtlbench.errors import HeadError
 from qtlbench.heads.circuits.description import Circuit, Clifford, Gate, Probabilities, Rotation
+from qtlbench.heads.simulators.autograd import refuse_second_derivatives
 from qtlbench.heads.simulators.devices import open_device
 
 _ROTATIONS = {"X": qml.RX, "Y": qml.RY, "Z": qml.RZ, "XX": qml.IsingXX, "YY": qml.IsingYY, "ZZ": qml.IsingZZ}
-_OPERATIONS = {
-    "constant": lambda a, b, c, k: torch.full_like(a, k),
-    "scale": lambda a, b, c, k: k * a,
-    "shift": lambda a, b, c, k: a + k,
-    "where": lambda a, b, c, k: torch.where(a != 0, b, c),
-    "less": lambda a, b, c, k: (a < b).to(a.dtype),
-    "equal": lambda a, b, c, k: (a == b).to(a.dtype),
-    "power": lambda a, b, c, k: a**b,
+# Of a formula's constant and its operands. The other operations have torch's names.
+_OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    "scale": lambda k, a: k * a,
+    "shift": lambda k, a: a + k,
+    "where": lambda k, a, b, c: torch.where(a != 0, b, c),
+    "less": lambda k, a, b: (a < b).to(a.dtype),
+    "equal": lambda k, a, b: (a == b).to(a.dtype),
+    "power": lambda k, a, b: a**b,
 }
-_BINARY = ("add", "subtract", "multiply", "divide", "atan2")  # these and the rest have torch's names
 
 Terms = dict[tuple[str, tuple[int, ...]], float]  # the coefficient of each Pauli string
 Tables = list[tuple[tuple[int, ...], np.ndarray]]  # a number for each outcome of some wires
@@ -63,11 +62,14 @@ def _slots(circuit: Circuit, given: Tensor) -> Tensor:
     def slot(index: int) -> Tensor:
         return given[:, index] if index < given.shape[1] else results[index - given.shape[1]]
 
-    for name, a, b, c, k in circuit.formulas:
-        if name in _OPERATIONS:
-            results.append(_OPERATIONS[name](slot(a), slot(b), slot(c), k))
+    for formula in circuit.formulas:
+        name, operands = formula.operation, map(slot, formula.operands)
+        if name == "constant":
+            results.append(given.new_full((len(given),), formula.k))
+        elif name in _OPERATIONS:
+            results.append(_OPERATIONS[name](formula.k, *operands))
         else:
-            results.append(getattr(torch, name)(*map(slot, (a, b) if name in _BINARY else (a,))))
+            results.append(getattr(torch, name)(*operands))
     return torch.column_stack([given, *results])
 
 
@@ -97,10 +99,7 @@ class _Adjoint(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangents: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        if torch.is_grad_enabled():
-            raise HeadError(
-                "This simulator has first derivatives only. For create_graph=True, use default.qubit."
-            )
+        refuse_second_derivatives()
         (circuit, device), (angles, states) = ctx.job, ctx.saved_tensors
         of_angles, of_states = torch.zeros_like(angles), torch.zeros_like(states)
         for sample, (start, gates) in enumerate(_tapes(circuit, angles, states)):

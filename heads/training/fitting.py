@@ -51,10 +51,8 @@ def fit_fold(
     del rows
     # All the training rows decide, so that every fold and train_size of a study is weighted alike.
     balanced = settings.weighs_classes(np.bincount(data.labels[data.folds[0].train]))
-    task, test = (
-        Task(train, validation, data.classes, balanced),
-        preparation.transform(data.vectors[fold.test]),
-    )
+    task = Task(train, validation, data.classes, balanced)
+    test = preparation.transform(data.vectors[fold.test])
     if spec.is_baseline:
         fits = without_denormals(_fit_baselines, spec, task, seeds, test)
     else:

@@ -4,7 +4,6 @@ import json
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import BinaryIO
@@ -81,15 +80,12 @@ def train(
     progress = Progress(settings, seeds, on_epoch)
     if checkpoint:
         progress.resume(checkpoint)
-    for fold, group in list(_fits_to_make(data, progress.seeds, settings.train_size))[
-        len(progress.finished) :
-    ]:
+    to_make = list(_fits_to_make(data, progress.seeds, settings.train_size))
+    for fold, group in to_make[len(progress.finished) :]:
         progress.finished.append(fit_fold(spec, settings, data, fold, group, progress.run))
     fits, share = [fit for group in progress.finished for fit in group], progress.seconds / len(seeds)
-    runs = [
-        _join(spec, settings, data, seed, fits[at :: len(seeds)]) for at, seed in enumerate(progress.seeds)
-    ]
-    return [replace(run, seconds=share) if isinstance(run, TrainedRun) else run for run in runs]
+    numbered = enumerate(progress.seeds)
+    return [_join(spec, settings, data, seed, fits[at :: len(seeds)], share) for at, seed in numbered]
 
 
 def rehearse(spec: HeadSpec, problem: Problem) -> None:
@@ -118,7 +114,7 @@ def _fits_to_make(data: Dataset, seeds: list[int], size: int | None) -> Iterator
 
 
 def _join(
-    spec: HeadSpec, settings: TrainingSettings, data: Dataset, seed: int, fits: list[Fitted]
+    spec: HeadSpec, settings: TrainingSettings, data: Dataset, seed: int, fits: list[Fitted], seconds: float
 ) -> TrainedRun | FailedRun:
     """A seed's models, one a fold, as one run."""
     first = fits[0]
@@ -137,7 +133,7 @@ def _join(
         seed=seed,
         simulator=simulator,
         best_epoch=first.epoch,
-        seconds=0,
+        seconds=seconds,
         curves=first.curves,
         test_probabilities=probabilities,
         scores=found,

@@ -12,7 +12,7 @@ import torch
 
 from qtlbench.errors import HeadError, first_line
 from qtlbench.heads.circuits.source import CircuitSource, Layer
-from qtlbench.heads.circuits.tracing import tape_of
+from qtlbench.heads.circuits.tracing.calls import tape_of
 
 _MOST_AMPLITUDE_WIRES = 20
 

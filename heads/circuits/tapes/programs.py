@@ -15,13 +15,13 @@ import torch
 from pennylane.tape import QuantumScript
 from torch import Tensor
 
-from qtlbench.errors import HeadError, first_line, unknown
+from qtlbench.errors import HeadError, unknown
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.circuits.source import Builtin, CircuitSource, Layer, PythonFile
 from qtlbench.heads.circuits.tapes.noise import depolarised
 from qtlbench.heads.circuits.tapes.separable import separated
-from qtlbench.heads.circuits.tracing.blame import failing_line
-from qtlbench.heads.circuits.tracing.calls import call_on_example, completed, wires_of
+from qtlbench.heads.circuits.tracing.blame import failure
+from qtlbench.heads.circuits.tracing.calls import call_on_example, completed, numbered, wires_of
 from qtlbench.heads.circuits.user_modules import Modules, run_text
 
 _OBSERVABLES = (qml.X, qml.Y, qml.Z, qml.Hermitian, qml.ops.Prod, qml.ops.SProd, qml.ops.Sum)
@@ -49,10 +49,7 @@ def blamed(name: str) -> Iterator[None]:
     except HeadError:
         raise
     except (Exception, SystemExit) as error:
-        place = failing_line(error) or name
-        raise HeadError(
-            f"Your circuit fails ({place}): {type(error).__name__}: {first_line(error)}"
-        ) from error
+        raise failure(error, name) from error
 
 
 @contextmanager
@@ -145,7 +142,7 @@ def example_tape(circuit: SizedCircuit, example: Tensor, weights: Mapping[str, T
         _check_read_outs(circuit.source.name, tape, returned)
         tape, order = completed(program.function, tape, program.wires)
         tape = _varied(circuit.separable, circuit.noise, tape)
-        numbers = {wire: n for n, wire in enumerate(dict.fromkeys([*order, *wires_of(tape.circuit)]))}
+        numbers = numbered(tape, order)
         return tape if all(wire == n for wire, n in numbers.items()) else qml.map_wires(tape, numbers)[0][0]
 
 

@@ -1,7 +1,6 @@
 """Traces a head's circuit, and notes all else that a study must know of it."""
 
 import hashlib
-import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from pennylane.operation import Channel
 from qtlbench.errors import HeadError
 from qtlbench.heads.circuits import tracing
 from qtlbench.heads.circuits.cache import Facts, digest
-from qtlbench.heads.circuits.description import OPERATIONS, Circuit, Rotation
+from qtlbench.heads.circuits.description import Circuit, Rotation
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.circuits.source import Layer, PythonFile
 from qtlbench.heads.circuits.tapes.layers import initial_weights
@@ -94,8 +93,7 @@ def _reads_inputs(circuit: Circuit) -> bool:
     """A trace keeps only the formulas that its gates need."""
     slots = [gate.angle for gate in circuit.gates if isinstance(gate, Rotation)]
     slots += circuit.start.slots[:1] if circuit.start else []
-    for formula in circuit.formulas:
-        slots += [getattr(formula, name) for name in re.findall(r"\b[abc]\b", OPERATIONS[formula.operation])]
+    slots += [slot for formula in circuit.formulas for slot in formula.operands]
     return any(slot < circuit.inputs for slot in slots)
 
 

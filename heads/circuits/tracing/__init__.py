@@ -15,13 +15,13 @@ import torch
 
 from qtlbench.errors import HeadError, first_line
 from qtlbench.heads.circuits.description import Circuit, Rotation
-from qtlbench.heads.circuits.tracing.blame import Untraceable, ValueRead, failing_line, first_line_of
-from qtlbench.heads.circuits.tracing.calls import call_on_example, tape_of
+from qtlbench.heads.circuits.tracing.blame import Untraceable, ValueRead, failing_line, failure, first_line_of
+from qtlbench.heads.circuits.tracing.calls import call_on_example
 from qtlbench.heads.circuits.tracing.formulas import MixesExamples
 from qtlbench.heads.circuits.tracing.recording import Recording, Shapes, Transform, record
 from qtlbench.heads.circuits.tracing.surroundings import Surroundings, shared_generators
 
-__all__ = ["Untraceable", "record", "tape_of", "trace", "verified"]
+__all__ = ["Untraceable", "record", "trace", "verified"]
 
 
 def trace(
@@ -117,8 +117,7 @@ def _diagnosis(error: BaseException, function: Callable[..., Any], inputs: int, 
         try:
             _parameters(function, *_probe(inputs, shapes))
         except (Exception, SystemExit) as real:
-            place = failing_line(real) or place
-            return HeadError(f"Your circuit fails ({place}): {type(real).__name__}: {first_line(real)}")
+            return failure(real, place)
     return Untraceable(f"tracing fails with {type(error).__name__}: {first_line(error)}", place)
 
 

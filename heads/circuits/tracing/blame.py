@@ -6,6 +6,8 @@ import traceback
 from collections.abc import Callable
 from types import FrameType
 
+from qtlbench.errors import HeadError, first_line
+
 _LIBRARIES = {
     "autograd",
     "autoray",
@@ -53,6 +55,12 @@ def failing_line(error: BaseException) -> str:
     """The last line of the user's code that the error passed through, if any."""
     frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_users(frame)]
     return f"{frames[-1][0].f_code.co_filename}, line {frames[-1][1]}" if frames else ""
+
+
+def failure(error: BaseException, place: str) -> HeadError:
+    """One line for an error of the user's code. `place` stands in where it passed through none of it."""
+    where = failing_line(error) or place
+    return HeadError(f"Your circuit fails ({where}): {type(error).__name__}: {first_line(error)}")
 
 
 def first_line_of(function: Callable[..., object]) -> str:

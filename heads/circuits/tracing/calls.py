@@ -33,6 +33,11 @@ def wires_of(ops: Iterable[Any]) -> list[Hashable]:
     return list(dict.fromkeys(wire for op in ops for wire in op.wires.labels))
 
 
+def numbered(tape: QuantumScript, order: Sequence[Hashable]) -> dict[Hashable, int]:
+    """The wires as a description numbers them: those in `order`, then any that were added."""
+    return {wire: number for number, wire in enumerate(dict.fromkeys([*order, *wires_of(tape.circuit)]))}
+
+
 def call(function: Callable[..., Any], inputs: torch.Tensor, weights: Weights) -> tuple[QuantumScript, Any]:
     """The tape, and what the function returned."""
     with _Queue() as queue:
@@ -115,8 +120,8 @@ def measured(
         names = dict.fromkeys([*(declared or ()), *used])  # named wires take the places of numbered ones
         if len(names) <= len(wires):
             wires = [*names, *wires[len(names) :]]
-    numbered = all(isinstance(wire, int | np.integer) for wire in used)
-    order = list(wires or declared or (sorted(used, key=int) if numbered else used))
+    are_numbers = all(isinstance(wire, int | np.integer) for wire in used)
+    order = list(wires or declared or (sorted(used, key=int) if are_numbers else used))
     if unknown := set(used) - set(order):
         raise HeadError(
             f"Your circuit uses the wire {some(sorted(map(repr, unknown)))}, but has only {some(order)}."

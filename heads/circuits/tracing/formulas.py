@@ -9,7 +9,7 @@ from scipy.special import erf
 from qtlbench.heads.circuits.description import Formula
 from qtlbench.heads.circuits.tracing.blame import Untraceable
 
-_BINARY: dict[str, Callable[..., float]] = {
+_OF_CONSTANTS: dict[str, Callable[..., float]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -18,8 +18,6 @@ _BINARY: dict[str, Callable[..., float]] = {
     "equal": operator.eq,
     "power": np.power,
     "atan2": np.arctan2,
-}
-_UNARY: dict[str, Callable[..., float]] = {
     **{name: getattr(np, name) for name in ("sin", "cos", "tanh", "exp", "log", "floor", "sqrt")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
     "erf": erf,
@@ -75,7 +73,7 @@ class Formulas:
         known = [self.constants.get(slot) for slot in slots]
         if None not in known:
             with np.errstate(all="ignore"):
-                return self.constant((_UNARY | _BINARY)[operation](*known))
+                return self.constant(_OF_CONSTANTS[operation](*known))
         if operation in ("add", "multiply"):
             for constant, other in zip(known, reversed(slots), strict=True):
                 if constant is not None:

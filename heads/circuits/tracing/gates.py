@@ -12,7 +12,7 @@ from pennylane.operation import Operator
 from pennylane.ops.op_math import Adjoint, Controlled, Exp, Pow
 from scipy.linalg import schur
 
-from qtlbench.heads.circuits.description import Channel, Clifford, Gate, Rotation
+from qtlbench.heads.circuits.description import CLIFFORDS, Channel, Clifford, Gate, Rotation
 from qtlbench.heads.circuits.tracing.blame import Untraceable
 from qtlbench.heads.circuits.tracing.formulas import Formulas
 from qtlbench.heads.circuits.tracing.tensors import Symbolic, constant, slots_of
@@ -20,7 +20,7 @@ from qtlbench.heads.circuits.tracing.tensors import Symbolic, constant, slots_of
 Controls = tuple[tuple[int, bool], ...]  # each wire, and the value that switches the gate on
 Terms = tuple[tuple[str, float], ...]  # the gate is the product of exp(-i factor angle P / 2) over these
 
-_CLIFFORDS = {qml.H: "H", **{getattr(qml, name): name for name in ("S", "X", "Y", "Z", "CNOT", "CZ", "SWAP")}}
+_CLIFFORDS = {getattr(qml, name): name for name in CLIFFORDS}
 _NOTHING = (qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot)
 # The Pauli strings in the generator of each of these commute.
 _GENERATED = {qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.U1, qml.CRX, qml.CRY, qml.CRZ, qml.CPhase}

@@ -16,7 +16,7 @@ from pennylane.tape import QuantumScript
 from qtlbench.errors import first_line
 from qtlbench.heads.circuits.description import Amplitudes, Circuit, Formula, Gate, Rotation
 from qtlbench.heads.circuits.tracing.blame import Untraceable
-from qtlbench.heads.circuits.tracing.calls import call_in_batch, call_on_example, completed, made_at, wires_of
+from qtlbench.heads.circuits.tracing.calls import call_in_batch, call_on_example, completed, made_at, numbered
 from qtlbench.heads.circuits.tracing.formulas import Formulas
 from qtlbench.heads.circuits.tracing.gates import Lowering
 from qtlbench.heads.circuits.tracing.readouts import readout
@@ -87,10 +87,7 @@ def record(
             tape = transform(tape.copy(operations=[_normalised(op) for op in tape.operations]))
         if any(isinstance(op, MidMeasure) for op in tape.operations):
             [tape], _ = qml.defer_measurements(_in_time_order(tape))
-        numbers = {
-            wire: number for number, wire in enumerate(dict.fromkeys([*order, *wires_of(tape.circuit)]))
-        }
-        circuit, start = _describe(tape, formulas, inputs, numbers)
+        circuit, start = _describe(tape, formulas, inputs, numbered(tape, order))
         has_unit_axis = isinstance(returned, qml.measurements.MeasurementProcess) and tape.batch_size == 1
         return Recording(
             circuit, returned, None if start is None or _is_unit(start) else start, has_unit_axis

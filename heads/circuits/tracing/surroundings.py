@@ -90,10 +90,8 @@ class Surroundings:
             if asked and not is_library((frame.f_back or frame).f_globals.get("__name__")):
                 raise Untraceable("it draws random numbers", current_line())
 
-        before = sys.getprofile()
-        if (
-            before or "default_rng" not in self._names or "RandomState" in self._names
-        ):  # it asks with a seed too
+        # RandomState asks the system even when it has a seed.
+        if sys.getprofile() or "default_rng" not in self._names or "RandomState" in self._names:
             yield
             return
         sys.setprofile(watch)
