@@ -8,6 +8,10 @@ from pathlib import Path
 from qtlbench.featurize.files import visible_files
 
 
+def digest_of(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
 def short_hash(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 

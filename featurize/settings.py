@@ -112,12 +112,17 @@ class BackboneSettings(BaseModel):
     revision: str | None = None  # of a Hub model: a branch, tag or commit
     prefix: str | None = None  # put before each text, such as E5's "query: "
     max_length: int | None = Field(default=None, ge=8)  # tokens; by default the model's own length
-    image_size: int | None = Field(default=None, ge=32, le=1024)  # of resnet18's input; by default 224
+    image_size: int | None = Field(default=None, ge=32, le=1024)
 
     @property
     def name(self) -> str:
         """As reports give it."""
         return self.path.name if self.path else self.model
+
+    @property
+    def crop(self) -> int | None:
+        """The side of resnet18's input. Other models bring their own preprocessing."""
+        return (self.image_size or 224) if self.model == "resnet18" else None
 
     @property
     def others(self) -> tuple["BackboneSettings", ...]:

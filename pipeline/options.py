@@ -29,7 +29,9 @@ class StudyOptions:
     qubits: Annotated[str | None, _option("These widths: 1-18,33.", "LIST")] = None
     seeds: Annotated[str | None, _option("This many seeds, from 0.", "N")] = None
     epochs: Annotated[int | None, _option("This many epochs.", "N")] = None
-    simulator: Annotated[str | None, _option("auto, statevector, mps or a PennyLane device.", "NAME")] = None
+    simulator: Annotated[
+        str | None, _option("auto, statevector, density, mps or a PennyLane device.", "NAME")
+    ] = None
     settings: Annotated[
         list[str] | None, _option("Any other setting; may be repeated.", "SECTION.KEY=VALUE", "--set")
     ] = None

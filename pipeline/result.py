@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qtlbench.console import say
-from qtlbench.errors import (
-    InputError,
-    SweepFailed,
-    is_disk_full,
-)
+from qtlbench.errors import InputError, SweepFailed, is_disk_full
 
 
 @dataclass

@@ -119,9 +119,15 @@ def load_head(
     out: str | os.PathLike[str] = "data",
     settings: Sequence[str] = (),
 ) -> "Head":
-    """A trained head as an `nn.Module`, with its `class_names`. What is not given is chosen on validation.
+    """A study's trained head, as an `nn.Module` that takes unscaled features and has `class_names`.
 
-    `settings` are the `--set` options that the sweep had, such as "training.epochs=5".
+    - `study`: a study file or a preset's name.
+    - `head`, `qubits`, `seed`, `backbone`: narrow the choice. Of the runs that match, the one that is best on
+      validation is taken.
+    - `out`: the folder that holds the runs.
+    - `settings`: the `--set` options that the sweep had, such as `"training.epochs=5"`.
+
+    If no such run is stored, a `ValueError` gives the command that trains it.
     """
     options = StudyOptions(
         out=Path(out),

@@ -77,8 +77,8 @@ class Backbone:
             "revision": settings.revision,
             "levels": self.levels and "{:g} to {:g}".format(*self.levels),
         }
-        if settings.model == "resnet18":
-            parts["image_size"] = str(settings.image_size or 224)
+        if settings.crop:
+            parts["image_size"] = settings.crop
         else:
             parts |= {
                 "pooling": settings.pooling or "sentence-transformers",

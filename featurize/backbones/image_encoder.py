@@ -64,8 +64,8 @@ class ImageEncoder:
 
 
 def load_image_encoder(folder: Path, settings: BackboneSettings, levels: Levels | None) -> ImageEncoder:
-    if settings.model == "resnet18":
-        return _resnet18(folder, settings, levels)
+    if settings.crop:
+        return _resnet18(folder, settings.crop, settings, levels)
     network = networks.load_network(folder, settings, "vision_model")
     if network.main_input_name != "pixel_values":
         raise FeatureError(f'{settings.model} does not read images. Try backbone.model = "resnet18".')
@@ -79,7 +79,7 @@ def load_image_encoder(folder: Path, settings: BackboneSettings, levels: Levels 
     return ImageEncoder(lambda picture: processor(picture, return_tensors="pt"), forward, settings, levels)
 
 
-def _resnet18(folder: Path, settings: BackboneSettings, levels: Levels | None) -> ImageEncoder:
+def _resnet18(folder: Path, crop: int, settings: BackboneSettings, levels: Levels | None) -> ImageEncoder:
     from safetensors.torch import load_file
     from torchvision.models import ResNet18_Weights, resnet18
     from torchvision.transforms.functional import normalize, to_tensor
@@ -91,7 +91,7 @@ def _resnet18(folder: Path, settings: BackboneSettings, levels: Levels | None) -
     recipe = ResNet18_Weights.IMAGENET1K_V1.transforms()
 
     def prepare(picture: Image.Image) -> Inputs:
-        pixels = to_tensor(imagenet_crop(picture, settings.image_size or 224))
+        pixels = to_tensor(imagenet_crop(picture, crop))
         return {"pixel_values": normalize(pixels, recipe.mean, recipe.std)[None]}
 
     def forward(inputs: Inputs) -> Tensor:

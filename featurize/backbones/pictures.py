@@ -1,6 +1,5 @@
 """Decoding image files into the RGB pictures that a viewer would show. Loads no torch."""
 
-import hashlib
 import io
 import math
 import os
@@ -15,6 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from qtlbench.console import progress
 from qtlbench.errors import FeatureError, first_line
+from qtlbench.featurize.fingerprints import digest_of
 
 Levels = tuple[float, float]  # of black and of white, in images of more than 8 bits
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def open_picture(file: Path | ImageFile, levels: Levels | None = None) -> Image.
     path = file.path if isinstance(file, ImageFile) else file
     try:
         content = path.read_bytes()
-        if not isinstance(file, ImageFile) or hashlib.sha256(content).digest() == file.digest:
+        if not isinstance(file, ImageFile) or digest_of(content) == file.digest:
             return _as_rgb(_open(io.BytesIO(content)), levels)
     except _UNREADABLE as error:
         raise _refusal({path: error}) from error
@@ -61,7 +61,7 @@ def picture_views(paths: Sequence[Path], crop: int | None) -> tuple[list[bytes],
     def view(path: Path, levels: Levels | None) -> bytes:
         picture = _as_rgb(_open(path), levels)
         picture = imagenet_crop(picture, crop) if crop else picture
-        return hashlib.sha256(f"{picture.size}".encode() + picture.tobytes()).digest()
+        return digest_of(f"{picture.size}".encode() + picture.tobytes())
 
     depths, broken = _for_each(paths, "Opening images", _depth)
     levels = _levels([depth for depth in depths if depth])

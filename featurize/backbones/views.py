@@ -1,6 +1,5 @@
 """What a backbone is given of each example, as a hash. It cannot tell apart two examples with one view."""
 
-import hashlib
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from qtlbench.featurize.backbones.fetch import Backbone, load_encoder
 from qtlbench.featurize.backbones.model_files import stated_length
 from qtlbench.featurize.backbones.pictures import picture_views
 from qtlbench.featurize.backbones.tokens import Texts, for_tokenizer, light_tokenizer
+from qtlbench.featurize.fingerprints import digest_of
 
 if TYPE_CHECKING:
     from qtlbench.featurize.backbones.text_encoder import TextEncoder
@@ -21,15 +21,14 @@ def views_of(backbone: Backbone, contents: Sequence[Any]) -> tuple[list[bytes], 
     """The views, and the backbone with what it takes from the data. Refuses data that does not vary."""
     settings = backbone.settings
     if backbone.inputs == "image":
-        crop = (settings.image_size or 224) if settings.model == "resnet18" else None
-        views, levels = picture_views(contents, crop)
+        views, levels = picture_views(contents, settings.crop)
         backbone, cause = replace(backbone, levels=levels), "Every image shows the same picture"
     elif backbone.has_network:
         views, cuts = _text_views(backbone, contents)
         backbone = replace(backbone, length_matters=backbone.length_matters or cuts)
         cause = f"{settings.model} is given the same tokens for every text, as far as it reads"
     else:
-        views = [_digest((row + 0).tobytes()) for row in contents]  # adding 0 makes -0 into 0
+        views = [digest_of((row + 0).tobytes()) for row in contents]  # adding 0 makes -0 into 0
         cause = "Every row has the same numbers"
     if len(set(views)) == 1:
         raise FeatureError(f"{cause}, so the features do not vary. Check what [data] names.")
@@ -63,7 +62,7 @@ def _text_views(backbone: Backbone, contents: Sequence[Texts]) -> tuple[list[byt
     with progress("Comparing texts", len(contents)) as advance:
         for start in range(0, len(contents), 1000):
             for ids in tokenise(contents[start : start + 1000]):
-                views.append(_digest(array("i", ids).tobytes()))
+                views.append(digest_of(array("i", ids).tobytes()))
                 cuts, knows_any = cuts or len(ids) >= length, knows_any or words(ids) != blank
             advance(len(views) - start)
     if not knows_any:
@@ -72,7 +71,3 @@ def _text_views(backbone: Backbone, contents: Sequence[Texts]) -> tuple[list[byt
             "unknown token, so the features do not vary. Name a backbone that knows this script or emoji."
         )
     return views, cuts
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()

@@ -13,6 +13,7 @@ import numpy as np
 
 from qtlbench.atomic import write_atomically
 from qtlbench.errors import FeaturesMissing
+from qtlbench.featurize.fingerprints import digest_of
 from qtlbench.featurize.settings import SPLITS
 
 TRAIN, VALIDATION, TEST = range(len(SPLITS))
@@ -39,7 +40,7 @@ def equal_vectors(shards: Iterable[np.ndarray], rounded: bool) -> np.ndarray:
     along a few random directions.
     """
     if not rounded:
-        return numbered(hashlib.sha256(row.tobytes()).digest() for shard in shards for row in shard + 0)
+        return numbered(digest_of(row.tobytes()) for shard in shards for row in shard + 0)
     from scipy.spatial import KDTree
 
     sketches = np.vstack(

@@ -5,12 +5,12 @@ neither on the order of the rows nor on a library's random numbers, and the same
 in every release. That, and unequal shares, is why scikit-learn's StratifiedGroupKFold does not serve.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from qtlbench.featurize.cache.layout import TEST, TRAIN, VALIDATION, numbered
+from qtlbench.featurize.fingerprints import digest_of
 from qtlbench.featurize.settings import SPLITS
 from qtlbench.featurize.splitting.copies import Row
 
@@ -26,10 +26,7 @@ def ranked(rows: Sequence[Row], purpose: str, seed: int, by_group: bool = False)
     """The rows' indices, in a seeded order."""
     salt = f"{purpose} {seed} ".encode()
     names = (row.example.group.encode() if by_group and row.example.group else row.identity for row in rows)
-    keys = [
-        (hashlib.sha256(salt + name).digest(), row.label, row.digest)
-        for name, row in zip(names, rows, strict=True)
-    ]
+    keys = [(digest_of(salt + name), row.label, row.digest) for name, row in zip(names, rows, strict=True)]
     return sorted(range(len(rows)), key=keys.__getitem__)
 
 

@@ -1,6 +1,5 @@
 """Which examples count as one: copies of each other, or the rows of one value of data.group."""
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from qtlbench.featurize.cache.layout import connected, numbered
 from qtlbench.featurize.examples import Example, plain
-from qtlbench.featurize.fingerprints import file_hash
+from qtlbench.featurize.fingerprints import digest_of, file_hash
 
 
 @dataclass(slots=True)
@@ -25,9 +24,9 @@ class Row:
         content = example.content
         if isinstance(content, tuple):
             exact, loose = "\0".join(content), "\0".join(map(plain, content))
-            return cls(example, label, _digest(exact.encode()), _digest(loose.encode()))
+            return cls(example, label, digest_of(exact.encode()), digest_of(loose.encode()))
         digest = (
-            bytes.fromhex(file_hash(content)) if isinstance(content, Path) else _digest(content.tobytes())
+            bytes.fromhex(file_hash(content)) if isinstance(content, Path) else digest_of(content.tobytes())
         )
         return cls(example, label, digest, digest)
 
@@ -49,7 +48,3 @@ def _linked(numberings: list[np.ndarray]) -> np.ndarray:
     count = len(numberings[0])
     firsts = np.concatenate([np.unique(numbers, return_index=True)[1][numbers] for numbers in numberings])
     return connected(np.arange(len(firsts)) % count, firsts, count)
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()

@@ -13,7 +13,7 @@ from qtlbench.errors import StudyError
 from qtlbench.heads.circuits.source import CircuitSource
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.sections.circuits import check_circuit_name
-from qtlbench.pipeline.sections.overrides import SECTIONS, Document, head_names
+from qtlbench.pipeline.sections.overrides import SECTIONS, Document, head_names, heads_of, sections_with
 from qtlbench.pipeline.study import Study, load_study, make_study
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.validation import table
@@ -40,7 +40,7 @@ def sections(**given: Any) -> Document:
 def _check_placement(keywords: Iterable[str]) -> None:
     """A key of another section is not a misspelling."""
     for key in keywords:
-        homes = [title for title, keys in SECTIONS.items() if key in keys]
+        homes = sections_with(key)
         if homes and "grid" not in homes:
             raise StudyError(f'{key} belongs to a section: write {homes[0]}={{"{key}": ...}}.')
 
@@ -93,7 +93,7 @@ def named_study(typed: str, document: Document, circuits: Circuits, options: Stu
     """A study file or a preset, with each keyword as the option `--set` would give it."""
     if circuits:
         blocks = load_study(typed, options).document["grid"]
-        heads = [head for block in blocks for head in head_names(block.get("heads", GridBlock().heads))]
+        heads = [head for block in blocks for head in heads_of(block)]
         document = document | {"grid": _with_circuits({"heads": heads} | document["grid"], circuits)}
     settings = [
         f"{title}.{key}={_as_toml(value)}"

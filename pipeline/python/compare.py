@@ -52,33 +52,36 @@ def compare(
     workers: int | None = None,
     **other_axes: Any,
 ) -> Comparison:
-    """Does a quantum circuit help on this data? Trains circuits and their controls, and judges them.
+    """Train circuits beside their controls and the baselines, and judge whether a circuit helps.
 
-    >>> result = compare(X, y, heads=["classical", "ry"], qubits=[4, 6])
-    >>> result.answer, result.verdicts
-    >>> result.save("report")
+    ```python
+    from sklearn.datasets import load_iris
 
-    Args:
-        X: An array, a tensor, or a pandas or polars frame; with `backbone`, texts, pairs of texts or paths
-            of images. Or, without `y`, a study file or a preset's name, which the keywords then override.
-        y: A label for each row, or the name of the frame's column that holds them.
-        groups: A value for each row, such as the patient. A group stays in one split, and counts as one.
-        test: Your own test split: `(X_test, y_test)`, or `(X_test, y_test, groups_test)`.
-        backbone: A model's name, a list of them, or the section [backbone] as a dictionary.
-        heads, qubits, depth, seeds, controls, baselines, input_layer, init_scale, train_size, noise,
-            simulator: The keys of a study file's [grid], with its defaults. A list is an axis.
-        circuits: Your own heads, by name, which join `heads`. Each is a function from the number of qubits
-            to a `QuantumLayer` or `TorchLayer`, or one such layer, which runs at its own width only.
-        data, training, tune, report: Those sections of a study file, such as `training={"epochs": 50}`.
-        name: The study's name in messages and on the page.
-        out: A folder that keeps the features and runs, as `qtl --out` does, so that another call resumes.
-            Without it, no file is left.
-        cluster: "none" trains in this process, with helpers on the other cores. Anything else that
-            `qtl --cluster` takes, such as "local", sends the study to Ray.
-        workers: The number of cores to use; by default, all.
+    from qtlbench import compare
 
-    Returns:
-        The answer, tables, figures and trained heads: see `Comparison`.
+    X, y = load_iris(return_X_y=True)
+    result = compare(X, y, heads=["classical", "ry"], qubits=2, seeds=3, training={"epochs": 20})
+    print(result.answer)
+    ```
+
+    - `X`: an array, a tensor, or a pandas or polars frame. With `backbone`, it holds texts, pairs of texts
+      or paths of images. Without `y`, it names a study file or a preset, which the keywords then override.
+    - `y`: a label for each row, or the name of the frame's column that holds them.
+    - `groups`: a value for each row, such as the patient. A group stays in one split, and counts as one.
+    - `test`: your own test split, as `(X_test, y_test)` or `(X_test, y_test, groups_test)`.
+    - `backbone`: a model's name, a list of them, or the section `[backbone]` as a dictionary.
+    - `circuits`: your own heads, by name, which join `heads`. Each is a function from the number of qubits
+      to a `QuantumLayer` or `TorchLayer`, or one such layer, which runs at its own width only.
+    - `heads`, `qubits`, `depth`, `seeds`, `controls`, `baselines`, `input_layer`, `init_scale`, `train_size`,
+      `noise`, `simulator`: the keys of a study file's `[grid]`, with its defaults. A list is an axis.
+    - `data`, `training`, `tune`, `report`: those sections of a study file, such as `training={"epochs": 50}`.
+    - `name`: the study's name in messages and on the page.
+    - `out`: a folder that keeps the features and runs, as `qtl --out` does, so that another call resumes.
+    - `cluster`: `"none"` trains in this process, with helpers on the other cores. Anything else that
+      `qtl --cluster` takes, such as `"local"`, sends the study to Ray.
+    - `workers`: the number of cores to use; by default, all.
+
+    It returns a `Comparison`. A mistake in the arguments or the data raises a `ValueError` with the cure.
     """
     keywords = locals()
     grid = {key: keywords[key] for key in arguments.GRID_KEYS if key in keywords} | other_axes

@@ -15,13 +15,8 @@ from qtlbench.validation import validated
 
 Size = Annotated[sizes.Size, BeforeValidator(sizes.checked)]
 
-_RESERVED = (
-    "encoding-only",
-    "ry",
-    "ry-rz",
-    "amplitude",
-    "strongly-entangling",
-)  # controls and papers name them
+# Controls and papers name these.
+_RESERVED = ("encoding-only", "ry", "ry-rz", "amplitude", "strongly-entangling")
 
 
 def _as_shape(value: Any) -> Any:

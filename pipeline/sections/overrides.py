@@ -73,10 +73,14 @@ def sections_of(raw: Document, overrides: Overrides, where: str) -> Document:
     return document
 
 
+def sections_with(key: str) -> list[str]:
+    return [title for title, keys in SECTIONS.items() if spelt(key) in keys]
+
+
 def _check_placement(values: Any, section: str | None, where: str) -> None:
     """A right key in the wrong section is not a misspelling."""
     for key in values if isinstance(values, dict) else ():
-        homes = [title for title, keys in SECTIONS.items() if spelt(key) in keys]
+        homes = sections_with(key)
         if homes and section not in homes and (section, spelt(key)) != ("grid", "seed"):  # that is `seeds`
             raise StudyError(f"{where}: {key} belongs under the line [{homes[0]}].")
 
@@ -87,11 +91,15 @@ def head_names(value: Any) -> list[str]:
     ]
 
 
+def heads_of(block: Document) -> list[str]:
+    return head_names(block.get("heads", GridBlock().heads))
+
+
 def _keep_heads(blocks: list[Document], wanted: list[str]) -> list[Document]:
     """Each head stays in its own blocks; one that is in none joins the first."""
     if not wanted:
         raise StudyError("--heads needs at least one head, such as --heads ry,classical.")
-    own = [head_names(block.get("heads", GridBlock().heads)) for block in blocks]
+    own = list(map(heads_of, blocks))
     for heads in own:  # a derived control is at home beside its circuit
         heads += [head for head in wanted if head not in heads and split_name(head)[0] in heads]
     own[0] += [head for head in wanted if not any(head in heads for heads in own)]

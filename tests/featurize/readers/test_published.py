@@ -7,8 +7,10 @@ import shutil
 import tarfile
 import threading
 import zipfile
+from dataclasses import replace
 
 import datasets
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -63,6 +65,9 @@ def server(tmp_path):
         ("mrpc", {"balance": True}, [[1194, 1194], [129, 129], [578, 578]]),
         ("ants-bees", {}, [[105, 103], [18, 18], [70, 83]]),
         ("ants-bees-mari", {}, [[123, 121], [70, 83], [70, 83]]),
+        ("breastmnist", {}, [[147, 399], [21, 57], [42, 114]]),
+        ("pima", {}, [[325, 174], [75, 40], [100, 54]]),
+        ("german-credit", {}, [[455, 195], [105, 45], [140, 60]]),
         ("cola", {}, [[2151, 5118], [377, 905], [322, 721]]),
         pytest.param("sst2", {}, [[25314, 31933], [4466, 5636], [428, 444]], marks=pytest.mark.slow),
         pytest.param("imdb", {}, [[10625, 10625], [1875, 1875], [12500, 12500]], marks=pytest.mark.slow),
@@ -211,3 +216,33 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path, server):
             archive.writestr(name, "x")
     fetch_folder(f"{server}/a.zip", file_hash(tmp_path / "a.zip"), tmp_path / "downloads/set")
     assert {path.name for path in tmp_path.rglob("*")} == {"a.zip", "downloads", "set", "fine"}
+
+
+@pytest.mark.parametrize("name", builtin.FILE_SETS)
+def test_a_file_is_downloaded_checked_and_read_as_under_the_sources(
+    name, tmp_path, server, dealt_from, monkeypatch
+):
+    about, rng = builtin.FILE_SETS[name], np.random.default_rng(0)
+    file = tmp_path / "sources" / about.file
+    file.parent.mkdir(parents=True)
+    if about.label is None:
+        images, labels = rng.integers(256, size=(40, 8, 8), dtype=np.uint8), np.arange(40) % 2
+        np.savez(
+            file,
+            train_images=images[8:],
+            train_labels=labels[8:],
+            test_images=images[:8],
+            test_labels=labels[:8],
+        )
+    else:
+        np.savetxt(file, np.c_[rng.normal(size=(40, about.label)), np.arange(40) % 2], "%g", ",")
+    served = replace(about, url=f"{server}/sources/{about.file}")
+    monkeypatch.setitem(builtin.FILE_SETS, name, served)
+    with pytest.raises(FeatureError, match=rf"(?s)not the expected file.*put {about.file}"):
+        dealt_from(name)
+    monkeypatch.setitem(builtin.FILE_SETS, name, replace(served, sha256=file_hash(file)))
+    local = dealt_from(name, sources=tmp_path / "sources")
+    assert len(local.every_row()) == 40 and local.classes == ["0", "1"]
+    assert summary(dealt_from(name)) == summary(local)
+    file.unlink()
+    assert summary(dealt_from(name)) == summary(local)
