@@ -1,6 +1,8 @@
 """The README, and the pages on heads."""
 
 import re
+import runpy
+import tomllib
 
 import polars as pl
 import pytest
@@ -14,8 +16,40 @@ PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", path.read_text("utf-8"))
-    assert [target for target in targets if not (path.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
+        assert (linked := path.parent / target if target else path).exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_is_that_of_the_docstrings():
+    assert page("api.md") == runpy.run_path(DOCS / "api.py")["page"](), "Run python docs/api.py"
+
+
+def test_the_release_has_one_number():
+    version = tomllib.loads(page("../pyproject.toml"))["project"]["version"]
+    assert f"\nversion: {version}\n" in page("../CITATION.cff")
+    assert f"\n## {version}\n" in page("../CHANGELOG.md")
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_explains(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table, circuit = blocks("tutorial.md", "python")
+    new, plan, run, *_, predict = blocks("tutorial.md", "bash")
+    exec(table, {})
+    shell([new], tmp_path)
+    assert "\nfolds = 5" in (tmp_path / "tumours.toml").read_text()
+    (tmp_path / "mine.py").write_text(circuit)
+    (tmp_path / "tumours.toml").write_text(*blocks("tutorial.md", "toml"))
+    printed = " ".join(shell(["exec 2>&1\n", plan, run, predict], tmp_path).split())
+    shown = blocks("tutorial.md", "text")
+    assert " ".join(shown[0].split()) in printed
+    # The scores and the times depend on the processor, so only the start of each other block is held.
+    starts = [" ".join(re.split(r"[:?\n]", block)[0].split()[:4]) for block in shown]
+    assert [start for start in starts if start not in printed] == []
+    assert len(pl.read_csv(tmp_path / "labels.csv")) == 569
 
 
 def test_every_head_and_the_rule_of_auto_are_described():

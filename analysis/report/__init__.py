@@ -30,17 +30,17 @@ class Report:
 
     @property
     def text(self) -> str:
-        """The first screen's sentences."""
+        """The sentences of the report's first screen, as plain text."""
         return terminal.text(self._words)
 
     @cached_property
     def runs(self) -> pl.DataFrame:
-        """As runs.parquet."""
+        """A polars frame with a row for each run, as in `runs.parquet`."""
         return datafiles.runs(self.findings)
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
-        """As verdicts.csv."""
+        """A polars frame with a row for each comparison and metric, as in `verdicts.csv`."""
         return datafiles.verdicts(self._words)
 
     @cached_property
@@ -50,7 +50,7 @@ class Report:
 
     @cached_property
     def tables(self) -> dict[str, pl.DataFrame]:
-        """As the CSV files, by name."""
+        """A polars frame for each of the report's CSV files, by name."""
         return datafiles.frames(self._words)
 
     @cached_property
@@ -60,7 +60,7 @@ class Report:
         return {plot.name: plot.figure for plot in plots(self._words)}
 
     def html(self) -> str:
-        """The first screen, for a notebook."""
+        """The report's first screen as HTML, which is what a notebook shows."""
         return page.first_screen(self._words)
 
     _repr_html_ = html
