@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
 from timing import print_table
 
 SIZES = {"small": (400, 6), "usual": (4000, 6), "10x rows": (40_000, 6), "10x runs": (4000, 60)}  # and seeds
@@ -22,17 +23,41 @@ backbone = {{ model = "google/bert_uncased_L-2_H-128_A-2" }}
 grid = {{ seeds = {seeds} }}
 training = {{ protocol = "thesis", epochs = 10 }}
 """
-BUILD_HEAD = """
+TABLE_STUDY = """
+data = {{ source = "table.csv", label = "label" }}
+backbone = {{ model = "none" }}
+grid = {{ heads = "ry", qubits = 4, seeds = {seeds} }}
+"""
+TABLE = "import polars as pl; X = pl.read_csv('table.csv'); y = X.drop_in_place('label')"
+FILES = {
+    "s.toml": STUDY,
+    "table.toml": TABLE_STUDY,
+    "build_head.py": """
 import torch; from qtlbench.heads import build_head
 build_head("ry", 128, 2, qubits=8)(torch.randn({rows}, 128)).sum().backward()
-"""
-EXPECTATIONS = """
+""",
+    "expectations.py": """
 import torch; from qtlbench.heads import expectations
 weights = torch.randn({seeds}, 6, 8, requires_grad=True)
 expectations("ry", torch.randn({seeds}, {rows}, 8), weights).sum().backward()
-"""
-LOAD_HEAD = "from qtlbench.pipeline import load_head; load_head('s.toml', 'ry')"
-COMPARE = "from qtlbench import compare; print(compare('s.toml', out='data'))"
+""",
+    "layer.py": """
+import pennylane as qml, torch; from qtlbench import QuantumLayer
+@qml.qnode(qml.device("default.qubit", wires=8))
+def circuit(inputs, weights):
+    qml.AngleEmbedding(inputs, range(8))
+    qml.StronglyEntanglingLayers(weights, range(8))
+    return [qml.expval(qml.Z(wire)) for wire in range(8)]
+QuantumLayer(circuit, dict(weights=(3, 8, 3)))(torch.randn({rows}, 8)).sum().backward()
+""",
+    "load_head.py": "from qtlbench.pipeline import load_head; load_head('s.toml', 'ry')",
+    "compare_stored.py": "from qtlbench import compare; print(compare('s.toml', out='data'))",
+    "compare_table.py": TABLE
+    + "\nfrom qtlbench import compare; print(compare(X, y, heads='ry', qubits=4, seeds={seeds}))",
+    "classifier.py": TABLE
+    + "\nfrom qtlbench import HeadClassifier; HeadClassifier('ry', random_state=0).fit(X, y).predict(X)",
+}
+MAKE = 'make -s -C "$ROOT" VENV="$VENV" OUT="$PWD/data" ARGS='
 COMMANDS = {
     "`qtl --help`": "qtl --help",
     "`qtl list`": "qtl list",
@@ -45,13 +70,18 @@ COMMANDS = {
     "`qtl sweep`, with nothing to do": "qtl sweep s.toml",
     "`qtl sweep --cluster none`": "rm -r data/results && qtl sweep s.toml --cluster none",
     "`qtl status`": "qtl status s.toml",
-    "`make status`": 'make -s -C "$ROOT" status VENV="$VENV" STUDY="$PWD/s.toml" OUT="$PWD/data" ARGS=',
+    "`make status`": f'{MAKE} status STUDY="$PWD/s.toml"',
     "`qtl cancel`": "qtl cancel s.toml",
     "`qtl report`": "qtl report s.toml",
     "`qtl predict`, the test split": "qtl predict s.toml --head ry --to test.csv",
     "`qtl predict`, all texts anew": "qtl predict s.toml texts.csv --head ry --to all.csv",
     "`qtl evaluate --shots 1024`": "qtl evaluate s.toml --head ry --qubits 4 --shots 1024",
     "`qtl export`": "qtl export s.toml --head ry --to circuit.qasm",
+    "the table: `qtl run --cluster none`": "qtl run table.toml --cluster none --out table",
+    "the table: `make features sweep report`": f'{MAKE} features sweep report STUDY="$PWD/table.toml"',
+    "the table: `compare`": "python compare_table.py",
+    "the table: `HeadClassifier`, fit and predict": "python classifier.py",
+    "`QuantumLayer`, both passes": "python layer.py",
     "`build_head`, then both passes": "python build_head.py",
     "`expectations`, both passes": "python expectations.py",
     "`compare`, with nothing to train": "python compare_stored.py",
@@ -70,8 +100,11 @@ def write_study(folder: Path, rows: int, seeds: int) -> None:
     texts = [chance.choices(words, k=chance.randint(10, 60)) for _ in range(rows)]
     lines = [f"{' '.join(text)},{text.count('good') > text.count('bad')}\n" for text in texts]
     (folder / "texts.csv").write_text("".join(["text,label\n", *lines]))
-    files = {"s.toml": STUDY, "build_head.py": BUILD_HEAD, "expectations.py": EXPECTATIONS}
-    for name, text in (files | {"load_head.py": LOAD_HEAD, "compare_stored.py": COMPARE}).items():
+    table = np.random.default_rng(0).normal(size=(rows, 21))  # the last column is the labels' noise
+    table[:, -1] = table[:, 0] * table[:, 1] + table[:, 2] + table[:, -1] > 0
+    header = ",".join([*(f"x{column}" for column in range(20)), "label"])
+    np.savetxt(folder / "table.csv", table, "%.4g", ",", header=header, comments="")
+    for name, text in FILES.items():
         (folder / name).write_text(text.format(rows=rows, seeds=seeds))
 
 
