@@ -56,6 +56,16 @@ class Network(NamedTuple):
         return self.layers[-1](x)
 
 
+class _Angles(nn.ParameterDict):
+    """Its parent keeps each as an attribute, and so refuses a user's weight named `values` or `keys`."""
+
+    def __getitem__(self, key: str) -> Any:
+        return self._parameters[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._keys[key], self._parameters[key] = None, value
+
+
 class Head(nn.Module):
     """Raw features (..., features) to logits (..., classes). A trained head prepares them itself."""
 
@@ -80,7 +90,7 @@ class Head(nn.Module):
         )
         self.layers = nn.ModuleList(nn.Linear(*size) for size in sizes)
         self.twin = nn.ModuleList(nn.Linear(*size) for size in spec.twin_layers(features))
-        self.angles = nn.ParameterDict()
+        self.angles = _Angles()
         for name, value in (self.circuit.initial_weights(spec.init_scale) if self.circuit else {}).items():
             self.angles[name] = nn.Parameter(value, requires_grad=spec.trains_angles and value.numel() > 0)
 

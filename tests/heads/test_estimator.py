@@ -58,6 +58,19 @@ def test_it_takes_a_layer_of_any_inputs_and_outputs_and_leaves_it_alone():
     assert np.array_equal(copy.probabilities(TEST.vectors), fitted.predict_proba(TEST.vectors))
 
 
+def test_a_weight_may_be_named_like_a_method_of_a_dictionary():
+    from qtlbench.heads.layer import QuantumLayer
+
+    @qml.qnode(qml.device("default.qubit", wires=1))
+    def circuit(inputs, values, items):
+        qml.RY(inputs[0] * values[0] + items[0], 0)
+        return qml.expval(qml.Z(0))
+
+    head = HeadClassifier(QuantumLayer(circuit, {"values": (1,), "items": (1,)}), epochs=2).fit(*TRAIN).head_
+    assert {"angles.values", "angles.items"} <= head.state_dict().keys()
+    assert head.angles["values"].shape == (1,) and "values" in repr(head)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
