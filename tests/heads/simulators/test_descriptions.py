@@ -22,7 +22,7 @@ from qtlbench.heads.circuits.description import (
     Rotation,
     Term,
 )
-from qtlbench.heads.simulators import autograd
+from qtlbench.heads.simulators import autograd, lightning
 from qtlbench.heads.simulators.autograd import run
 from qtlbench.heads.simulators.choice import choose
 
@@ -216,7 +216,8 @@ def test_each_formula_and_its_derivative(name):
     circuit = Circuit(1, 2, 1, formulas, (Rotation("Y", (0,), 6), Rotation("Y", (0,), 2)), readouts)
     given = [argument / 8 + 0.9 for argument in arguments(circuit, 2, 9)]
     expected = value_and_gradients(partial(oracle, circuit), *given)
-    assert_all_close(value_and_gradients(partial(run, circuit, "statevector"), *given), expected, 1e-10)
+    for simulate in partial(run, circuit, "statevector"), partial(lightning.run, circuit, "lightning.qubit"):
+        assert_all_close(value_and_gradients(simulate, *given), expected, 1e-10)
 
 
 @pytest.mark.parametrize("simulator", ["density", "mps"])
