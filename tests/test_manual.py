@@ -17,7 +17,8 @@ PAGES = [*DOCS.glob("*.md"), DOCS.parent / "README.md"]
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text("utf-8")):
-        assert (linked := path.parent / target if target else path).exists(), target
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8").lower())
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]

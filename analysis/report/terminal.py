@@ -1,5 +1,6 @@
 """The first screen as plain text, with a short table of scores and one of verdicts."""
 
+from collections.abc import Callable, Iterable
 from io import StringIO
 from itertools import groupby
 from pathlib import Path
@@ -10,8 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from qtlbench.analysis.report.formats import label, score, titled
+from qtlbench.analysis.report.formats import detail, label, score, titled
 from qtlbench.analysis.report.words import Words
+from qtlbench.analysis.statistics.results import Variant
 from qtlbench.console import show, stdout
 
 
@@ -42,25 +44,41 @@ def _facts(words: Words) -> list[str]:
 
 
 def _scores(words: Words) -> Table:
-    metrics = words.results.metrics
+    metrics, chosen = words.results.metrics, words.findings.chosen
     table = _table(
         "head, at its best on validation", ["width", *(f"test {titled(m)}" for m in metrics)], "right"
     )
-    for cell in words.findings.chosen:
+    name = _namer(table, (cell.variant for cell in chosen))
+    for cell in chosen:
         means = (score(cell.mean[metric.column], metric) for metric in metrics)
-        table.add_row(Text(label(cell.variant)), str(cell.widths[0] or ""), *means)
+        table.add_row(Text(name(cell.variant)), str(cell.widths[0] or ""), *means)
     return table
 
 
 def _verdicts(words: Words) -> Table:
     table = _table("circuit", ["against", *(metric.word for metric in words.results.metrics)], "left")
-    for question, own in groupby(words.findings.headline, lambda comparison: comparison.question):
-        table.add_row(Text(label(question.variant)), Text(question.control), *(c.verdict for c in own))
+    headline = words.findings.headline
+    name = _namer(table, (comparison.question.variant for comparison in headline))
+    for question, own in groupby(headline, lambda comparison: comparison.question):
+        table.add_row(Text(name(question.variant)), Text(question.control), *(c.verdict for c in own))
+    if len(headline) < len(words.findings.primary):
+        table.caption = Text("Each circuit is at its best setting on validation. The page has the others.")
     return table
 
 
+def _namer(table: Table, variants: Iterable[Variant]) -> Callable[[Variant], str]:
+    """A setting that the rows share becomes the table's title, so that each row fits on a line."""
+    details = set(filter(None, map(detail, variants)))
+    if len(details) != 1:
+        return label
+    table.title = Text(f"With {details.pop()}, where that applies:")
+    return lambda variant: variant.head
+
+
 def _table(first: str, others: list[str], side: Literal["left", "right"]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, title_justify="left", caption_justify="left"
+    )
     table.add_column(first, overflow="fold")
     for title in others:
         table.add_column(title, justify=side, overflow="fold")

@@ -4,6 +4,7 @@ This is Mari's loop in plain torch, since the backbone must run in it. Prints a 
 """
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pennylane as qml
@@ -48,7 +49,7 @@ cached = [(fixed[order], fixed[held_out]) for order in orders]
 live = [(features(order, batch_statistics=True), features(held_out)) for order in orders]
 
 
-def circuit(inputs, weights):
+def circuit(inputs: torch.Tensor, weights: torch.Tensor) -> list:
     wires = range(weights.shape[1])
     qml.AmplitudeEmbedding(inputs, wires, normalize=True)
     for layer in weights:
@@ -67,7 +68,9 @@ def interleaved(rows: torch.Tensor, size: int) -> torch.Tensor:
     return pad(rows[..., None], (0, size // rows.shape[1] - 1)).flatten(1)
 
 
-def best_epoch(qubits: int, seed: int, epochs: list = cached, padded=trailing, shuffle: bool = False) -> dict:
+def best_epoch(
+    qubits: int, seed: int, epochs: list = cached, padded: Callable = trailing, shuffle: bool = False
+) -> dict:
     torch.manual_seed(seed)
     qnode = qml.QNode(circuit, qml.device("default.qubit", wires=qubits))
     layer = QuantumLayer(qnode, {"weights": (DEPTH, qubits)}, lambda angles: angles.normal_(std=0.01))
