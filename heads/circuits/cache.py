@@ -63,7 +63,7 @@ def trace_all(circuits: Iterable["SizedCircuit"]) -> None:
     """Makes sure that the facts of these are at hand. Raises HeadError for a mistake in one."""
     missing = []
     for circuit in dict.fromkeys(circuits):
-        if (facts := _known.get(circuit) or _read(circuit)) and _is_current(facts):
+        if (facts := _known.get(circuit) or _read(circuit)) and unchanged(facts.files):
             _known[circuit] = facts
         else:
             circuit.refuse_hopeless()
@@ -81,8 +81,8 @@ def digest(path: Path) -> str:
         return ""
 
 
-def _is_current(facts: Facts) -> bool:
-    return all(digest(Path(path)) == known for path, known in facts.files.items())
+def unchanged(files: Mapping[str, str]) -> bool:
+    return all(digest(Path(path)) == known for path, known in files.items())
 
 
 def _survey(circuits: Sequence["SizedCircuit"]) -> list[Facts]:

@@ -26,12 +26,6 @@ class Dataset:
     folds: Sequence[Fold]  # one, without cross-validation
     categories: Sequence[int] | None = None  # of a table: how many each column has, 0 if it is numeric
 
-    @classmethod
-    def of(cls, train: Split, validation: Split, test: Split, classes: int) -> "Dataset":
-        vectors, labels = (np.concatenate(part) for part in zip(train, validation, test, strict=True))
-        ends = np.cumsum([len(train.labels), len(validation.labels)])
-        return cls(vectors, labels, classes, [Fold(*np.split(np.arange(len(labels)), ends))])
-
     def in_test_order(self, by_fold: Sequence[np.ndarray]) -> np.ndarray:
         """Values for each fold's test rows, joined in the order of the rows."""
         return np.concatenate(by_fold)[np.argsort(np.concatenate([fold.test for fold in self.folds]))]

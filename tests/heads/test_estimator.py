@@ -4,7 +4,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
-from blobs import CLASSES, TEST, TRAIN, fair
+from blobs import CLASSES, TEST, TRAIN, dataset_of, fair
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from qtlbench.errors import InputError
 from qtlbench.heads.catalogue import HeadSpec
 from qtlbench.heads.estimator import HeadClassifier
-from qtlbench.heads.training.dataset import Dataset, stratified_subset
+from qtlbench.heads.training.dataset import stratified_subset
 from qtlbench.heads.training.protocol import Split
 from qtlbench.heads.training.train import train
 
@@ -34,7 +34,7 @@ def test_it_ends_a_pipeline_under_a_search():
 def test_it_trains_as_a_study_does():
     rows = stratified_subset(np.arange(43), TRAIN.labels, 34, seed=3)
     parts = (Split(TRAIN.vectors[r], TRAIN.labels[r]) for r in (rows, np.setdiff1d(np.arange(43), rows)))
-    [run] = train(HeadSpec("ry", 4), fair(epochs=4), Dataset.of(*parts, TEST, CLASSES), [3])
+    [run] = train(HeadSpec("ry", 4), fair(epochs=4), dataset_of(*parts, TEST, CLASSES), [3])
     fitted = HeadClassifier(epochs=4, random_state=3).fit(*TRAIN)
     np.testing.assert_allclose(fitted.predict_proba(TEST.vectors), run.test_probabilities, atol=1e-6)
     assert fitted.chosen_["learning_rate"] == run.chosen_learning_rate

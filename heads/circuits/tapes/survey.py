@@ -15,7 +15,7 @@ from pennylane.operation import Channel
 
 from qtlbench.errors import HeadError
 from qtlbench.heads.circuits import tracing
-from qtlbench.heads.circuits.cache import Facts, digest
+from qtlbench.heads.circuits.cache import Facts, digest, unchanged
 from qtlbench.heads.circuits.description import Circuit, Rotation
 from qtlbench.heads.circuits.sized import SizedCircuit
 from qtlbench.heads.circuits.source import Layer, PythonFile
@@ -103,7 +103,7 @@ def _noting_files(file: PythonFile) -> Iterator[dict[str, str]]:
     has opened, and every module that is not installed. If one has changed, the file is run afresh."""
     _install_watcher()
     files = _files_of.setdefault(file, {})
-    if any(digest(Path(path)) != known for path, known in files.items()):
+    if not unchanged(files):
         files.clear()
         load.cache_clear()
         program_of.cache_clear()

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from blobs import CLASSES, DATA, FEATURES, TEST, TRAIN, VALIDATION, fair, spec_of
+from blobs import CLASSES, DATA, FEATURES, TEST, TRAIN, VALIDATION, dataset_of, fair, spec_of
 from sklearn.datasets import make_circles
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -64,6 +64,6 @@ def test_the_svm_has_honest_probabilities_with_either_kernel(exact_rows, monkeyp
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_class_with_no_training_row_is_never_predicted(name):
     rows = TRAIN.labels != 1
-    data = Dataset.of(Split(TRAIN.vectors[rows], TRAIN.labels[rows]), VALIDATION, TEST, CLASSES)
+    data = dataset_of(Split(TRAIN.vectors[rows], TRAIN.labels[rows]), VALIDATION, TEST, CLASSES)
     [run] = train(spec_of(name), fair(), data, [0])
     assert set(run.test_probabilities.argmax(axis=1)) == {0, 2}

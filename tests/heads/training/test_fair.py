@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from blobs import CLASSES, DATA, FEATURES, TEST, TRAIN, VALIDATION, blobs, fair, spec_of, thesis
+from blobs import CLASSES, DATA, FEATURES, TEST, TRAIN, VALIDATION, blobs, dataset_of, fair, spec_of, thesis
 from pydantic import ValidationError
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score, log_loss
@@ -124,7 +124,7 @@ def test_a_candidate_that_diverges_only_loses():
 
 @pytest.mark.parametrize("name", ["classical", "logistic", "svm", "trees", "mlp"])
 def test_nothing_is_learnt_from_the_test_rows(name):
-    wild = Dataset.of(TRAIN, VALIDATION, Split(100 * blobs(9, 7).vectors, np.zeros(9, int)), CLASSES)
+    wild = dataset_of(TRAIN, VALIDATION, Split(100 * blobs(9, 7).vectors, np.zeros(9, int)), CLASSES)
     [run], [other] = (train(spec_of(name, input_layer="pca"), QUICK, data, [0]) for data in (DATA, wild))
     np.testing.assert_equal(run.weights, other.weights)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from blobs import CLASSES, DATA, FEATURES, TEST, TRAIN, VALIDATION, blobs, fair, spec_of, thesis
+from blobs import CLASSES, DATA, FEATURES, TEST, TRAIN, VALIDATION, blobs, dataset_of, fair, spec_of, thesis
 from pytorch_optimizer import FAdam
 from sklearn.metrics import f1_score, log_loss
 
@@ -14,14 +14,14 @@ from qtlbench.heads.circuits.sized import CONE_WIRES, SizedCircuit
 from qtlbench.heads.circuits.source import CircuitSource, PythonFile
 from qtlbench.heads.costs import estimate, seeds_per_trial
 from qtlbench.heads.models import restore_head, seeded_head
-from qtlbench.heads.training.dataset import Dataset, Fold
+from qtlbench.heads.training.dataset import Fold
 from qtlbench.heads.training.loop import example_order
 from qtlbench.heads.training.protocol import FailedRun, Problem
 from qtlbench.heads.training.train import rehearse, train
 
 SETTINGS = thesis(epochs=3, learning_rate=0.02, decay_every=2)
 MRPC = Problem(128, 2, 2388, 258, 1156)
-TINY = Dataset.of(blobs(12, 0), blobs(3, 1), blobs(6, 2), CLASSES)
+TINY = dataset_of(blobs(12, 0), blobs(3, 1), blobs(6, 2), CLASSES)
 THESIS_HEADS = "linear classical classical-tanh encoding-only ry ry-rz amplitude amplitude-undressed dense"
 
 
@@ -71,7 +71,7 @@ def test_stacked_seeds_each_equal_a_plain_torch_loop(name, optimizer, batch_size
 def test_the_epoch_is_chosen_on_validation_alone():
     spec, settings = spec_of("ry"), thesis(epochs=8, learning_rate=0.3)
     runs = train(spec, settings, DATA, range(4))
-    with_other_test = train(spec, settings, Dataset.of(TRAIN, VALIDATION, blobs(9, 7), CLASSES), range(4))
+    with_other_test = train(spec, settings, dataset_of(TRAIN, VALIDATION, blobs(9, 7), CLASSES), range(4))
     assert any(run.best_epoch < 8 for run in runs)
     for run, other in zip(runs, with_other_test, strict=True):
         merits = list(
