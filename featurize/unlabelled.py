@@ -204,11 +204,15 @@ def _located(features: FeatureSet, table: Table, columns: list[Column]) -> list[
     order, label = sorted(map(int, columns)), features.data.label
     if len(table.columns) == len(columns):
         return [order.index(int(column)) for column in columns]
-    if isinstance(label, int) and label < order[-1]:  # without the label's column, the others have moved
-        known = {"", "?", *map(label_key, features.classes)}
-        if not table.has(order[-1]) or not known & set(map(label_key, table.cells(label, "label"))):
-            raise FeatureError(
-                f"The study's columns are known by position. Give {table.name} just the columns "
-                f"{some(order, 20)}, or all of the source's, where the label's may be empty."
-            )
+    # Without the label's column the others have moved, and a table's may have with one more, such as an id.
+    known = {"", "?", *map(label_key, features.classes)}
+    if not table.has(order[-1]) or (
+        isinstance(label, int)
+        and (label < order[-1] or (features.inputs == "table" and table.has(label)))
+        and not known & set(map(label_key, table.cells(label, "label")))
+    ):
+        raise FeatureError(
+            f"The study's columns are known by position. Give {table.name} just the columns "
+            f"{some(order, 20)}, or all of the source's, where the label's may be empty."
+        )
     return columns

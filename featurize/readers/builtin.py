@@ -15,7 +15,7 @@ from qtlbench.featurize.readers.folders import read_class_folders
 from qtlbench.featurize.readers.formats import open_table
 from qtlbench.featurize.readers.hub import load_splits
 from qtlbench.featurize.readers.planted import planted
-from qtlbench.featurize.readers.table import Format, Roles
+from qtlbench.featurize.readers.table import Format, Roles, Table
 from qtlbench.featurize.settings import SPLITS
 
 Record = tuple[str, list[str], int]  # split, texts, label
@@ -110,7 +110,7 @@ class FileSet:
     url: str
     sha256: str
     folder: str  # under the sources
-    label: int | None = None  # a table's column of classes; arrays of images bring theirs
+    headings: str = ""  # of a table, whose file has none: as others commonly name them, with the label last
 
     @property
     def file(self) -> Path:
@@ -127,13 +127,15 @@ FILE_SETS = {
         "https://raw.githubusercontent.com/jbrownlee/Datasets/master/pima-indians-diabetes.csv",
         "6bfe5d0f379d17a0e0819b996407e3c09bf80febd4287f2ed212190dfff154af",
         "tables",
-        label=8,
+        "Pregnancies Glucose BloodPressure SkinThickness Insulin BMI DiabetesPedigreeFunction Age Outcome",
     ),
     "german-credit": FileSet(
         "https://raw.githubusercontent.com/jbrownlee/Datasets/master/german.csv",
         "ec12a88b9fc14d74ba646ea0410cf7ff4533bec2eb61652f8ad76796bbfec017",
         "tables",
-        label=20,
+        "checking_status duration credit_history purpose credit_amount savings_status employment "
+        "installment_commitment personal_status other_parties residence_since property_magnitude age "
+        "other_payment_plans housing existing_credits job num_dependents own_telephone foreign_worker class",
     ),
 }
 
@@ -148,8 +150,10 @@ def publishers_copy(name: str, sources: Path | None) -> Path | None:
     return folder if folder.is_dir() else None
 
 
-def read_built_in(name: str, sources: Path | None, downloads: Path, vectors: bool = False) -> Corpus:
-    """With `vectors`, images that are held in arrays are given as their pixels."""
+def read_built_in(
+    name: str, sources: Path | None, downloads: Path, vectors: bool = False, roles: Roles | None = None
+) -> Corpus:
+    """With `vectors`, images that are held in arrays are given as their pixels. `roles` are a table's."""
     if name == "digits":
         return _digits(downloads / "digits")
     if name == "planted":
@@ -159,14 +163,21 @@ def read_built_in(name: str, sources: Path | None, downloads: Path, vectors: boo
         )
     copy = publishers_copy(name, sources)
     try:
-        if name in FILE_SETS:
-            return _file_set(FILE_SETS[name], copy, downloads, vectors)
-        return _text_set(name, copy) if name in TEXT_SETS else _ants_bees(name, copy, downloads)
+        if name not in FILE_SETS:
+            return _text_set(name, copy) if name in TEXT_SETS else _ants_bees(name, copy, downloads)
+        about = FILE_SETS[name]
+        file = copy or downloads / about.file
+        if copy is None:
+            fetch_file(about.url, about.sha256, file)
+        if not about.headings:
+            return replace(read_image_arrays(file, None if vectors else downloads / "images"), published=True)
+        table = _named_table(file, about.headings.split())
     except FeatureError as error:
         where = sources or "a folder, and name it with --sources or QTL_SOURCES"
         raise FeatureError(
             f"{error}\nTo read {name} from the publisher's files, put {_files_of(name)} in {where}."
         ) from error
+    return read_tables([(None, table)], replace(roles or Roles(), label=table.headings[-1]), "vector")
 
 
 def _files_of(name: str) -> str:
@@ -177,14 +188,11 @@ def _files_of(name: str) -> str:
     return f"{ANTS_BEES_FOLDER}/train and {ANTS_BEES_FOLDER}/val, unpacked from {ANTS_BEES_URL},"
 
 
-def _file_set(about: FileSet, file: Path | None, downloads: Path, vectors: bool) -> Corpus:
-    if file is None:
-        file = downloads / about.file
-        fetch_file(about.url, about.sha256, file)
-    if about.label is None:
-        return replace(read_image_arrays(file, None if vectors else downloads / "images"), published=True)
-    roles = Roles(label=about.label)
-    return read_tables([(None, open_table(file, roles, Format(header=False)))], roles, "vector", None)
+def _named_table(file: Path, headings: list[str]) -> Table:
+    table = open_table(file, Roles(), Format(header=False))
+    if len(table.columns) != len(headings):
+        raise FeatureError(f"{file} has {len(table.columns)} columns, and the publisher's {len(headings)}.")
+    return replace(table, headings=headings)
 
 
 def _text_set(name: str, folder: Path | None) -> Corpus:

@@ -111,7 +111,7 @@ def _numbers(
         + (f", and these hold categories: {some(coded, 20)}." if coded else ".")
     )
     if missing := int(np.isnan(matrix).sum()) - len(unlabelled) * len(features):
-        corpus.notes.append(f"Missing cells: {missing:,}. Each is filled in from the training rows.")
+        corpus.notes.append(f"Missing cells: {missing:,}. Their rows are kept.")
     return matrix
 
 

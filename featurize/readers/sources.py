@@ -1,12 +1,13 @@
 """Chooses the reader for data.source, and hands it the settings that it needs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from qtlbench.errors import FeatureError, did_you_mean, some
 from qtlbench.featurize.examples import Corpus, Inputs, splits_of
 from qtlbench.featurize.files import visible_files
 from qtlbench.featurize.readers.arrays import image_arrays, read_image_arrays
-from qtlbench.featurize.readers.builtin import read_built_in
+from qtlbench.featurize.readers.builtin import FILE_SETS, read_built_in
 from qtlbench.featurize.readers.columns import read_tables
 from qtlbench.featurize.readers.folders import check_shards, files_in_classes, read_class_folders
 from qtlbench.featurize.readers.formats import READERS, open_table
@@ -20,12 +21,13 @@ def read_source(data: DataSettings, vectors: bool, sources: Path | None, downloa
     path, roles = data.path, roles_in(data)
     inputs: Inputs = "vector" if vectors else "pair" if len(data.text) == 2 else "text"
     if data.source in BUILT_IN:
+        is_table = data.source in FILE_SETS and FILE_SETS[data.source].headings
         _refuse_columns(
-            roles,
+            replace(roles, features=(), categorical=()) if is_table else roles,
             f"{data.source} is built in and brings its own columns",
             f' For a file or folder of that name, write "./{data.source}".',
         )
-        return read_built_in(data.source, sources, downloads, vectors)
+        return read_built_in(data.source, sources, downloads, vectors, roles)
     if path is None:
         name = data.source.removeprefix(HUB_PREFIX)
         return read_hub(name, data.config, data.revision, roles, inputs, downloads / "images")
@@ -55,9 +57,8 @@ def format_in(data: DataSettings) -> Format:
 
 
 def _refuse_columns(roles: Roles, reason: str, advice: str = "") -> None:
-    given = [
-        f"data.{key}" for key in ("text", "label", "split", "group") if getattr(roles, key) not in (None, ())
-    ]
+    keys = ("text", "label", "split", "group", "features", "categorical")
+    given = [f"data.{key}" for key in keys if getattr(roles, key) not in (None, ())]
     if given:
         raise FeatureError(f"{reason}: leave out {' and '.join(given)}.{advice}")
 

@@ -55,6 +55,24 @@ def test_rows_without_a_header_with_or_without_the_label(study, new, row):
     assert new(study("", label=0), row).tolist() == [[2.5, 1, 3]]
 
 
+@pytest.mark.parametrize("row", ["17,2.5,30", "2.5"], ids=["an id before them", "too few"])
+def test_rows_whose_columns_have_moved_are_refused(tmp_path, new, row):
+    (tmp_path / "old.csv").write_text("".join(f"{n}.5,{n % 7},{n % 2}\n" for n in range(30)))
+    data = DataSettings(source=str(tmp_path / "old.csv"), label=2)
+    features = make_features(data, BackboneSettings(model="none"), tmp_path / "out")
+    assert new(features, "2.5,30,1\n").tolist() == new(features, "2.5,30\n").tolist() == [[2.5, 30]]
+    with pytest.raises(FeatureError, match="just the columns 0, 1"):
+        new(features, f"{row}\n")
+
+
+def test_a_built_in_table_has_named_columns(tmp_path, new, public_data):
+    data = DataSettings(source="pima", features=["glucose", "BMI"])
+    features = make_features(data, BackboneSettings(model="none"), tmp_path / "out", public_data)
+    assert new(features, "id,BMI,Glucose\n7,33.5,148\n").tolist() == [[148, 33.5]]
+    with pytest.raises(FeatureError, match=r"leave out data\.features"):
+        make_features(DataSettings(source="planted", features=[1]), features.backbone, tmp_path / "out")
+
+
 @pytest.mark.parametrize("saved_as", ["cp1250", "utf-8"])
 def test_the_studys_encoding_holds_unless_the_file_is_plainly_utf8(study, new, saved_as):
     assert new(study(encoding="cp1250"), "dose,site,grade\n1,Łódź,2\n", encoding=saved_as).tolist() == [

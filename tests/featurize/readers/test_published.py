@@ -225,7 +225,7 @@ def test_a_file_is_downloaded_checked_and_read_as_under_the_sources(
     about, rng = builtin.FILE_SETS[name], np.random.default_rng(0)
     file = tmp_path / "sources" / about.file
     file.parent.mkdir(parents=True)
-    if about.label is None:
+    if not about.headings:
         images, labels = rng.integers(256, size=(40, 8, 8), dtype=np.uint8), np.arange(40) % 2
         np.savez(
             file,
@@ -235,7 +235,8 @@ def test_a_file_is_downloaded_checked_and_read_as_under_the_sources(
             test_labels=labels[:8],
         )
     else:
-        np.savetxt(file, np.c_[rng.normal(size=(40, about.label)), np.arange(40) % 2], "%g", ",")
+        columns = len(about.headings.split()) - 1
+        np.savetxt(file, np.c_[rng.normal(size=(40, columns)), np.arange(40) % 2], "%g", ",")
     served = replace(about, url=f"{server}/sources/{about.file}")
     monkeypatch.setitem(builtin.FILE_SETS, name, served)
     with pytest.raises(FeatureError, match=rf"(?s)not the expected file.*put {about.file}"):
