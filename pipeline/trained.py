@@ -1,16 +1,18 @@
 """Finding one trained head among a study's stored runs."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from qtlbench.console import say
 from qtlbench.errors import StudyError, unknown
 from qtlbench.featurize.cache.manifest import FeatureSet
-from qtlbench.heads.training.protocol import CURVES, merit
+from qtlbench.heads.training.protocol import CURVES, cell_merit, merit
 from qtlbench.pipeline.options import StudyOptions
 from qtlbench.pipeline.other_runs import other_runs
 from qtlbench.pipeline.sections.overrides import head_names, read_overrides
@@ -18,11 +20,15 @@ from qtlbench.pipeline.study import Study, load_study
 from qtlbench.sweeps.axes import GridBlock
 from qtlbench.sweeps.evaluations import out_of_fold
 from qtlbench.sweeps.grid import Run
+from qtlbench.sweeps.sweep import Sweep
 
 if TYPE_CHECKING:
     import numpy as np
 
     from qtlbench.heads.models import Head
+
+
+Stored = tuple[dict[str, Any], Run, Sweep]  # a run, with its row in the store
 
 
 @dataclass(frozen=True)
@@ -100,13 +106,28 @@ def best_trained(
         )
         raise StudyError(message.strip())
 
-    found.sort(key=lambda item: merit(item[0]["kept_accuracy"], item[0]["kept_loss"]), reverse=True)
-    for passed, (row, run, sweep) in enumerate(found):
+    for passed, (row, run, sweep) in enumerate(_best_first(found)):
         if (weights := sweep.store.weights(run.key)) is not None:
             if passed:
                 say(f"{passed} better on validation had too many weights to be stored.")
             return Trained(partial(sweep.head, run, weights), run, row, sweep.features, len(found), missing)
     raise StudyError(f"{found[0][1].cell.label} has too many weights to be stored. Pick a narrower head.")
+
+
+def _best_first(found: Sequence[Stored]) -> list[Stored]:
+    """Cells by their means, as the report ranks them, and then each cell's seeds."""
+    cells = defaultdict(list)
+    for row, run, sweep in found:
+        cells[sweep.features.key, run.cell].append((row, run, sweep))
+    most = max(map(len, cells.values()))
+
+    def scores(runs: Sequence[Stored]) -> tuple[float, float]:
+        return fmean(row["kept_accuracy"] for row, *_ in runs), fmean(row["kept_loss"] for row, *_ in runs)
+
+    ranked = sorted(cells.values(), key=lambda runs: cell_merit(*scores(runs), len(runs), most), reverse=True)
+    for runs in ranked:
+        runs.sort(key=lambda one: merit(*scores([one])), reverse=True)
+    return [one for runs in ranked for one in runs]
 
 
 def load_head(
@@ -122,8 +143,8 @@ def load_head(
     """A study's trained head, as an `nn.Module` that takes unscaled features and has `class_names`.
 
     - `study`: a study file or a preset's name.
-    - `head`, `qubits`, `seed`, `backbone`: narrow the choice. Of the runs that match, the one that is best on
-      validation is taken.
+    - `head`, `qubits`, `seed`, `backbone`: narrow the choice. Of the cells that match, the one that is best
+      on validation is taken, as in the report, and then its best seed.
     - `out`: the folder that holds the runs.
     - `settings`: the `--set` options that the sweep had, such as `"training.epochs=5"`.
 

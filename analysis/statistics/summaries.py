@@ -8,7 +8,7 @@ import polars as pl
 
 from qtlbench.analysis.statistics.results import Results, Row, Variant, shared_runs
 from qtlbench.heads.training.metrics import METRICS, scores
-from qtlbench.heads.training.protocol import merit
+from qtlbench.heads.training.protocol import cell_merit
 
 SCORES = [metric.column for metric in METRICS.values()]
 MOVES = ["angle_shift", "reset_accuracy", "reset_loss"]
@@ -72,11 +72,11 @@ def up_to_width(results: Results, widest: int) -> list[Group]:
 
 
 def best_of(groups: Sequence[Group]) -> Group:
-    """The best on validation. One with few runs is passed over: it would win by luck."""
+    """The best on validation."""
     most = max(group.n for group in groups)
     return max(
-        (group for group in groups if 2 * group.n > most),
-        key=lambda group: merit(group.mean["kept_accuracy"] or 0.0, group.mean["kept_loss"] or 0.0),
+        groups,
+        key=lambda g: cell_merit(g.mean["kept_accuracy"] or 0.0, g.mean["kept_loss"] or 0.0, g.n, most),
     )
 
 

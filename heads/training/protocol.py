@@ -26,8 +26,13 @@ _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 def merit(accuracy: float, loss: float) -> tuple[float, float]:
-    """The best on validation, of epochs, runs or cells, has the largest merit: by accuracy, then by loss."""
+    """The best on validation, of epochs or runs, has the largest merit: by accuracy, then by loss."""
     return round(accuracy, 9), -loss  # means that differ only in rounding are a tie
+
+
+def cell_merit(accuracy: float, loss: float, runs: int, most_runs: int) -> tuple[bool, float, float]:
+    """The same for means over runs. One of few runs comes last: it would win by luck."""
+    return 2 * runs > most_runs, *merit(accuracy, loss)
 
 
 def is_uneven(counts: "Sequence[int] | np.ndarray") -> bool:

@@ -186,7 +186,7 @@ def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool
 
     with waiting("Loading the head"):
         trained = find_trained(study, options, choice.head, choice.seed, choice.backbone, needs_circuit)
-    among = f", the best on validation of {trained.rivals:,} runs" if trained.rivals > 1 else ""
+    among = f", chosen on validation from {trained.rivals:,} runs" if trained.rivals > 1 else ""
     features = trained.features
     on = f" on {features.backbone.name}" if features.backbone.others else ""
     say(f"Using {trained.run.label}{on}{among}.")

@@ -10,6 +10,7 @@ from studies import SMALL, Project
 
 from qtlbench.errors import StudyError
 from qtlbench.pipeline import load_head
+from qtlbench.pipeline.trained import _best_first
 
 NAMES = ["=1+1", "plain"]
 
@@ -67,15 +68,26 @@ def test_a_write_that_fails_leaves_no_file_to_block_the_retry(project, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_default_head_is_the_best_on_validation(project):
+def test_the_default_head_is_the_best_seed_of_the_reports_best_cell(project):
     at_kept = {
         name: pl.col(name).list.get(pl.col("best_epoch") - 1)
         for name in ("validation_accuracy", "validation_loss")
     }
-    best = project.runs().with_columns(**at_kept).sort(*at_kept, descending=[True, False]).row(0, named=True)
+    means = [pl.col(name).mean().over("head", "qubits").round(9) for name in at_kept]
+    ranked = project.runs().with_columns(**at_kept).sort(*means, *at_kept, descending=[True, False] * 2)
+    best = ranked.row(0, named=True)
     head = load_head(project.folder / project.file, out=project.out)
     vectors, _ = project.sweep().features.read("test")
     np.testing.assert_allclose(head.probabilities(vectors).ravel(), best["test_probabilities"], atol=1e-6)
+
+
+def test_a_lucky_seed_does_not_choose_the_cell(project):
+    sweep = project.sweep()
+    runs = [run for run in sweep.runs if run.cell.spec.head == "ry" and run.cell.spec.qubits < 4]
+    accuracy = {(2, 0): 1.0, (2, 1): 0.5, (3, 0): 0.8, (3, 1): 0.9}
+    rows = [{"kept_accuracy": accuracy[run.cell.spec.qubits, run.seed], "kept_loss": 0.3} for run in runs]
+    ranked = _best_first([(row, run, sweep) for row, run in zip(rows, runs, strict=True)])
+    assert [row["kept_accuracy"] for row, *_ in ranked] == [0.9, 0.8, 1.0, 0.5]
 
 
 @pytest.mark.parametrize("options", [[], ["--noise", 0], ["--device", "default.mixed", "--noise", 0]])
