@@ -100,7 +100,7 @@ def sweep(studies: Sequence[Study], session: Session, result: Result) -> list[St
                 sweeps = study.sweeps()
             for one in sweeps:
                 check(one, session)
-            if hint := thesis_runs(study, sweeps):
+            for hint in filter(None, [*study.remarks, thesis_runs(study, sweeps)]):
                 say(hint, "yellow")
             opened.append((study, sweeps))
     with result.watching():

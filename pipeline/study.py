@@ -46,6 +46,13 @@ class Study:
     def id(self) -> StudyId:
         return StudyId(self.origin, self.options.name)
 
+    @property
+    def remarks(self) -> list[str]:
+        """On the user's circuits that the grid passes over, unless the command line narrowed it."""
+        used = {cell.spec.base for cell in self.cells}
+        unused = [] if self.options.heads else [name for name in self.circuits if name not in used]
+        return [f"Your circuit {name} is not among grid.heads, so it is not trained." for name in unused]
+
     def sweeps(self) -> list[Sweep]:
         """For each backbone: its features, runs and store. Raises FeaturesMissing before `qtl features`."""
         made = self.features or [find_features(self.data, backbone, self.out) for backbone in self.backbones]

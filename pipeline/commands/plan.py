@@ -75,6 +75,7 @@ def print_plan(study: Study, workers: int | None) -> None:
     total, largest = sum(trial.seconds for trial in trials), max(trials, key=lambda trial: trial.memory)
     hours = f"{total / 3600:,.1f}" if total > 3600 else f"{total / 3600:.3f}"
     lines = [
+        *study.remarks,
         *dict.fromkeys(remark for sweep in sweeps for remark in sweep.remarks),
         f"{counted(len(runs), 'run')} in {counted(len(trials), 'trial')}: about {hours} core-hours.",
         f"Longest trial: {roughly(trials[0].seconds)} ({trials[0].label}).",

@@ -27,9 +27,11 @@ def new(
     """Look at your data, and write a commented study file for it."""
     from qtlbench.console import waiting
     from qtlbench.featurize.draft import draft_study
+    from qtlbench.featurize.settings import BUILT_IN
 
     if not path.exists():
-        raise StudyError(f"There is no file or folder {path}.")
+        cure = f' For the built-in data, write source = "{path}" in a study file.' * (str(path) in BUILT_IN)
+        raise StudyError(f"There is no file or folder {path}.{cure}")
     target = to or Path(f"{path.resolve().stem}.toml")
     if target.suffix.lower() != ".toml":
         raise StudyError(f"A study file's name ends in .toml, and {target} does not.")

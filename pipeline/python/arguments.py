@@ -57,8 +57,9 @@ def _plain(value: Any, key: str) -> Any:
         return {str(name): _plain(item, key) for name, item in value.items()}
     if isinstance(value, Iterable):
         return [_plain(item, key) for item in value]
-    cure = ' Give your own as circuits={"mine": ...}.' if key == "heads" else ""
-    raise StudyError(f"{key} takes names, numbers or lists of them, not a {type(value).__name__}.{cure}")
+    if key == "heads":
+        raise StudyError('heads takes names, such as "ry". Give your own as circuits={"mine": ...}.')
+    raise StudyError(f"{key} takes names, numbers or lists of them, not a {type(value).__name__}.")
 
 
 def circuit_sources(circuits: object) -> Circuits:

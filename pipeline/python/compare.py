@@ -74,6 +74,7 @@ def compare(
       to a `QuantumLayer` or `TorchLayer`, or one such layer, which runs at its own width only.
     - `heads`, `qubits`, `depth`, `seeds`, `controls`, `baselines`, `input_layer`, `init_scale`, `train_size`,
       `noise`, `simulator`: the keys of a study file's `[grid]`, with its defaults. A list is an axis.
+      `other_axes` takes any further key of that section.
     - `data`, `training`, `tune`, `report`: those sections of a study file, such as `training={"epochs": 50}`.
     - `name`: the study's name in messages and on the page.
     - `out`: a folder that keeps the features and runs, as `qtl --out` does, so that another call resumes.

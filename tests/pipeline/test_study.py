@@ -19,7 +19,7 @@ def load(tmp_path, text, **options):
 
 
 def runs(preset, features=128, **options):
-    problem = Problem(features, classes=2, train=1000, validation=100, test=100)
+    problem = Problem(features, classes=2, train=2400, validation=100, test=100)
     return possible_runs(load_study(preset, StudyOptions(**options)).cells, "key", problem)[0]
 
 
@@ -62,6 +62,13 @@ def test_heads_stay_in_their_own_blocks_and_a_new_one_joins_the_first():
         ("amplitude-undressed", 10),
         *(("dense", qubits) for qubits in range(1, 9)),
     }
+
+
+def test_a_circuit_that_the_grid_passes_over_is_named(tmp_path):
+    (tmp_path / "a.py").write_text("def circuit(inputs, angles): ...")
+    text = VECTORS + '[circuits.mine]\nfile = "a.py"\nweights = { angles = ["qubits"] }\n[grid]\n'
+    assert "mine is not among grid.heads" in load(tmp_path, text + 'heads = "linear"').remarks[0]
+    assert load(tmp_path, text, heads="linear").remarks == []
 
 
 def test_other_options_replace_their_axis_in_every_block():
