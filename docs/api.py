@@ -21,7 +21,8 @@ OPENING = """\
 # Python API
 
 This page is made from the docstrings, by `python docs/api.py`. For an introduction, read
-[From Python and notebooks](python.md) and [QuantumLayer](quantum-layer.md).
+[From Python and notebooks](python.md) and [QuantumLayer](quantum-layer.md). `HeadError`, which several of
+these raise, is in `qtlbench.heads`.
 """
 
 

@@ -59,7 +59,7 @@ def test_every_head_and_the_rule_of_auto_are_described():
     ry, ry_rz = (
         1 + max(n for n in range(1, 16) if LIBRARY[c].at(n, 6).simulator() != "mps") for c in ("ry", "ry-rz")
     )
-    assert f"at {ry} qubits for `ry`, and at {ry_rz} for `ry-rz`" in text
+    assert ry == ry_rz and f"at {ry} qubits for both `ry` and `ry-rz`" in text
 
 
 def test_heads_in_torch():

@@ -170,7 +170,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
 
     @property
     def input_size(self) -> int | None:
-        """The numbers an example, once an import or a call has shown them."""
+        """How many inputs one example has, once an import or a call has shown it."""
         return self._route.inputs if self._route else None
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
