@@ -60,7 +60,8 @@ def _verdicts(words: Words) -> Table:
     headline = words.findings.headline
     name = _namer(table, (comparison.question.variant for comparison in headline))
     for question, own in groupby(headline, lambda comparison: comparison.question):
-        table.add_row(Text(name(question.variant)), Text(question.control), *(c.verdict for c in own))
+        control = question.control.removeprefix(f"{question.variant.head}-")  # so that a row fits on a line
+        table.add_row(Text(name(question.variant)), Text(control), *(c.verdict for c in own))
     if len(headline) < len(words.findings.primary):
         table.caption = Text("Each circuit is at its best setting on validation. The page has the others.")
     return table
