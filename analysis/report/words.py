@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from operator import attrgetter
@@ -84,16 +84,23 @@ class Words:
         return {"findings": self.findings, "results": self.results, "given": given, "words": self}
 
     def names(self, variants: Iterable[Variant]) -> str:
-        words = []
+        """Heads that are meant at the same settings share one note of them, which comes last."""
+        noted = defaultdict(list)
         for head, own in _grouped(dict.fromkeys(variants), "head"):
-            settings = len(self.results.of(head))
-            if len(own) == settings:
-                words.append(f"`{head}`" + (f" (all {settings} settings)" if settings > MOST_NAMED else ""))
-            elif len(own) == 1 or settings <= MOST_NAMED:
-                words.append(f"`{head}` ({'; '.join(map(formats.detail, own))})")
-            else:
-                words.append(f"`{head}` ({len(own)} of {settings} settings)")
+            noted[self._which_settings(head, own)].append(f"`{head}`")
+        words = noted.pop("", [])
+        for note, heads in noted.items():
+            scope = {1: "", 2: "both "}.get(len(heads), "all of ")
+            words.append(f"{scope}{formats.listing(heads)} ({note})")
         return formats.listing(words)
+
+    def _which_settings(self, head: str, own: Sequence[Variant]) -> str:
+        settings = len(self.results.of(head))
+        if len(own) == settings:
+            return f"all {settings} settings" if settings > MOST_NAMED else ""
+        if len(own) == 1 or settings <= MOST_NAMED:
+            return "; ".join(map(formats.detail, own))
+        return f"{len(own)} of {settings} settings"
 
     def values(self, column: str, quantum: bool = False) -> list[Any]:
         """Those of a column of the runs, among the heads that an axis of that name affects."""
