@@ -103,8 +103,8 @@ class Pending:
 
     def seconds_left(self, cores: int, epochs: dict[Assignment, int]) -> float:
         """The estimates, scaled by how the finished trials and epochs compared with theirs."""
-        shares = {a: epochs[a] / a.trial.cell.settings.epochs for a in self.running}
         ages = {a: time.monotonic() - since for a, since in self.running.items()}
+        shares = {a: self._share_done(a.trial, epochs[a], age) for a, age in ages.items()}
         estimated = self.estimated + sum(a.trial.seconds * share for a, share in shares.items())
         pace = (self.measured + sum(ages[a] for a, share in shares.items() if share)) / estimated
         return finish_time(
@@ -112,3 +112,8 @@ class Pending:
             cores,
             [a.trial.seconds * pace * (1 - share) for a, share in shares.items()],
         )
+
+    def _share_done(self, trial: Trial, epoch: int, age: float) -> float:
+        if epoch and trial.cell.settings.patience:  # it will stop far short of its cap on epochs
+            return min(age / (trial.seconds * self.measured / self.estimated), 1)
+        return epoch / trial.cell.settings.epochs

@@ -82,3 +82,12 @@ def test_the_time_left_follows_the_measured_pace():
     assert pending.seconds_left(2, {}) == pytest.approx(3000, rel=0.01)
     pending.finish(pending.take(2, 0), seconds=3000)
     assert pending.seconds_left(2, {}) == pytest.approx(6000, rel=0.02)
+
+
+@pytest.mark.parametrize(("age", "left"), [(400, 4600), (2000, 8000)])
+def test_a_trial_that_stops_early_changes_the_pace_only_when_it_is_overdue(age, left):
+    pending = Pending([assignment(1000) for _ in range(5)])
+    running = pending.take(1, 0)
+    pending.running[running] -= age
+    assert running.trial.cell.settings.patience
+    assert pending.seconds_left(1, {running: 10}) == pytest.approx(left, rel=0.01)
