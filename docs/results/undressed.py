@@ -104,14 +104,10 @@ CHANGES = {
     "padding with 0.1": {"padded": lambda rows, size: trailing(rows, size, 0.1)},
     "shuffled training labels": {"shuffle": True},
 }
-runs = pl.DataFrame(
-    {"change": name, "qubits": qubits} | best_epoch(qubits, seed, **change)
-    for name, change in CHANGES.items()
-    for qubits in (12, 16)
-    for seed in range(SEEDS)
-)
-means = runs.group_by("change", "qubits", maintain_order=True).agg(
-    pl.all().mean(), lowest=pl.min("accuracy"), highest=pl.max("accuracy")
-)
-with pl.Config(tbl_formatting="MARKDOWN", tbl_rows=-1, float_precision=3, fmt_str_lengths=40):
-    print(means)
+print("| change | qubits | accuracy | lowest | highest | loss | AUROC |\n|---|---|---|---|---|---|---|")
+for name, change in CHANGES.items():
+    for qubits in (12, 16):
+        runs = pl.DataFrame(best_epoch(qubits, seed, **change) for seed in range(SEEDS))
+        accuracy = runs["accuracy"]
+        figures = accuracy.mean(), accuracy.min(), accuracy.max(), runs["loss"].mean(), runs["auroc"].mean()
+        print(f"| {name} | {qubits} |", *(f"{figure:.3f} |" for figure in figures), flush=True)
