@@ -28,6 +28,11 @@ def number(value: float | None, form: str) -> str:
     return text.replace("-", MINUS, 1) if text.startswith("-") else text
 
 
+def sentence_case(text: str) -> str:
+    """`str.capitalize` would lower the capitals of a user's names."""
+    return text[:1].upper() + text[1:]
+
+
 def scale(metric: Metric) -> int:
     """A share of right answers is shown in per cent, and a difference of two in points."""
     return 100 if metric.values == "yes or no" else 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pylatexenc.latexencode import RULE_CALLABLE, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 
-from qtlbench.analysis.report.formats import OPTIMISTIC
+from qtlbench.analysis.report.formats import OPTIMISTIC, sentence_case
 from qtlbench.analysis.report.references import bibliography, set_citations
 from qtlbench.analysis.report.tables.text import TextTable
 from qtlbench.analysis.report.words import Words
@@ -217,8 +217,5 @@ def _lettered(cells: list[str]) -> tuple[list[str], str]:
     notes = [list(filter(None, cell.split("; "))) for cell in cells]
     distinct = enumerate(dict.fromkeys(note for own in notes for note in own))
     letters = {note: ascii_lowercase[place % 26] * (place // 26 + 1) for place, note in distinct}
-    key = (
-        rf"\textsuperscript{{{mark}}}{_breakable(note[0].upper() + note[1:])}."
-        for note, mark in letters.items()
-    )
+    key = (rf"\textsuperscript{{{mark}}}{_breakable(sentence_case(note))}." for note, mark in letters.items())
     return [",".join(letters[note] for note in own) for own in notes], " ".join(key)

@@ -48,7 +48,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FORMATS = "amount axis_value detail duration listing number ranges scale score size the_widths"
+_FORMATS = "amount axis_value detail duration listing number ranges scale score sentence_case size the_widths"
 templates.filters |= {name: getattr(formats, name) for name in _FORMATS.split()}
 templates.filters |= {"code": _code, "counted": counted, "grouped": _grouped, "thousands": "{:,}".format}
 templates.tests["starting"] = str.startswith
