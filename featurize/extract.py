@@ -132,8 +132,8 @@ def encode(features: FeatureSet, contents: Sequence[Content]) -> tuple[np.ndarra
     backbone = replace(open_backbone(features.backbone, features.inputs), levels=features.levels)
     if backbone.has_network and backbone.settings.revision != features.backbone.revision:
         raise FeatureError(f"{features.backbone.model} has changed since the heads were trained on it.")
-    size, encoder = SHARD_ROWS[features.inputs], load_encoder(backbone)
     with progress(f"Running {features.backbone.model}", len(contents)) as advance:
+        size, encoder = SHARD_ROWS[features.inputs], load_encoder(backbone)
         parts = [
             encoder.encode(contents[start : start + size], advance) for start in range(0, len(contents), size)
         ]

@@ -8,7 +8,8 @@ from qtlbench.heads.training.protocol import Problem, TrainingSettings
 EXACT_KERNEL_ROWS = 4000  # with more training rows, `svm` approximates its kernel
 SEEDED_BASELINES = ("mlp",)  # the others are fitted once for all seeds
 _PROCESS_BYTES = 800 * 10**6  # Python, torch, numba, PennyLane and Ray
-_GROUP_SIZES = (6, 3, 2, 1)
+_USUAL_GROUP = 6
+_GROUP_SIZES = (24, _USUAL_GROUP, 3, 2, 1)
 _ALL_SEEDS = 2**31
 _GROUP_SECONDS = 90  # longer trials are split, so that many workers stay busy to the end
 _EVALUATED = 256  # samples in a call, at which a simulator's cost for one has settled
@@ -32,12 +33,13 @@ def seeds_per_trial(spec: HeadSpec, settings: TrainingSettings, problem: Problem
     """Stacked seeds share torch's dispatch and fill a simulator's lanes, and gain nothing past that."""
     if spec.is_baseline and spec.head not in SEEDED_BASELINES and _all_rows(settings, problem):
         return _ALL_SEEDS
-    alone = estimate(spec, settings, problem, 1).seconds
     room = _PROCESS_BYTES + 2 * _data_bytes(problem) + 2**29
     for seeds in _GROUP_SIZES:
         seconds, memory = estimate(spec, settings, problem, seeds)
-        pays = seconds < 0.6 * seeds * alone
-        if (seconds < _GROUP_SECONDS or pays) and memory < room:
+        large = seeds > _USUAL_GROUP  # it leaves fewer trials to share out, so it has to pay
+        fewer = _USUAL_GROUP if large else 1
+        pays = seconds / seeds < 2 / 3 * estimate(spec, settings, problem, fewer).seconds / fewer
+        if (pays or (seconds < _GROUP_SECONDS and not large)) and memory < room:
             return seeds
     return 1
 

@@ -188,10 +188,11 @@ def test_heavy_cells_are_split_and_light_ones_stacked():
     cells = [
         HeadSpec("classical", 4),
         HeadSpec("ry", 8),
+        HeadSpec("mlp", 0),
         HeadSpec("amplitude", 16),
         HeadSpec("ry", 4, simulator="lightning.qubit"),
     ]
-    assert [seeds_per_trial(spec, thesis(), MRPC) for spec in cells] == [6, 6, 1, 1]
+    assert [seeds_per_trial(spec, thesis(), MRPC) for spec in cells] == [24, 24, 6, 1, 1]
     assert estimate(HeadSpec("amplitude", 18), thesis(), MRPC, 1).memory > 4 * 4 * 128 * 2**18
 
 
