@@ -25,7 +25,7 @@ def test_links_lead_somewhere(path):
 
 
 def test_the_api_page_is_that_of_the_docstrings():
-    assert page("api.md") == runpy.run_path(DOCS / "api.py")["page"](), "Run python docs/api.py"
+    assert page("api.md") == runpy.run_path(str(DOCS / "api.py"))["page"](), "Run python docs/api.py"
 
 
 def test_the_release_has_one_number():
