@@ -6,7 +6,9 @@ SOURCES =
 OUT = data
 VENV = .venv
 ARGS =
-PYTHON = python3
+# Ray has no build for a later Python yet.
+python_version := $(shell cat .python-version)
+PYTHON = python$(python_version)
 
 # A variable's text as one word of the shell, whatever spaces, quotes or dollars it holds.
 quoted = '$(subst ','\'',$(call from_home,$(value $1)))'
@@ -28,17 +30,17 @@ help:
 	@echo "with STUDY= CLUSTER= SIMULATOR= SOURCES= OUT= VENV= ARGS="
 
 # What the environment was installed from.
-recipe = { pwd; cat pyproject.toml constraints.txt; }
+recipe = { pwd; cat .python-version pyproject.toml constraints.txt; }
 
-# An environment that an older Python made is made again: `venv` would keep its interpreter.
-recent = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# An environment that another Python made is made again: `venv` would keep its interpreter.
+suits = -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(python_version)")'
 
 # pip is silent for minutes while it unpacks, so dots show that it is at work.
 environment:
 	@$(recipe) | cmp -s - $(venv)/.installed || { \
-		$(PYTHON) $(recent) || { \
-			echo "qtlbench needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }; \
-		if test -f $(venv)/pyvenv.cfg && ! $(venv)/bin/python $(recent) 2>/dev/null; then afresh=--clear; else afresh=; fi; \
+		$(PYTHON) $(suits) || { \
+			echo "qtlbench needs Python $(python_version). Install it, or name it as in: make PYTHON=/path/to/python" >&2; exit 1; }; \
+		if test -f $(venv)/pyvenv.cfg && ! $(venv)/bin/python $(suits) 2>/dev/null; then afresh=--clear; else afresh=; fi; \
 		printf 'Installing about 8 GB into %s, which takes a few minutes ' $(venv); \
 		while kill -0 $$$$ 2>/dev/null; do printf .; sleep 2; done & \
 		trap "kill $$!; echo" EXIT; \

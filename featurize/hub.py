@@ -8,11 +8,19 @@ from contextlib import contextmanager
 from qtlbench.errors import first_line
 
 
+def cap_hub_timeout() -> None:
+    """Behind a proxy, HF_HUB_ETAG_TIMEOUT may be set to years. httpcore2 fails past epoll's 24 days."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+
+
 @contextmanager
 def quiet_hub() -> Iterator[None]:
     """Keeps the libraries' logs, warnings and progress bars off the terminal."""
     from huggingface_hub.utils import disable_progress_bars
 
+    cap_hub_timeout()
     before = logging.root.manager.disable  # `logging.disable` has no getter
     logging.disable(logging.ERROR)
     try:

@@ -4,6 +4,10 @@ import pytest
 from host import own_host
 from studies import Project
 
+from qtlbench.featurize.hub import cap_hub_timeout
+
+cap_hub_timeout()  # some tests fetch their references with transformers itself
+
 
 @pytest.fixture
 def project(tmp_path):

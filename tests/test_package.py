@@ -52,11 +52,12 @@ except OSError as error:
     assert host.run("ls", "-A", tmp_path) == ""
 
 
-def test_an_old_python_is_refused_before_anything_is_made(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 10, 12)")
-    old = f"env PYTHONPATH={tmp_path} {sys.executable}"
-    make = ["make", "-C", ROOT, "environment", f"PYTHON={old}", f"VENV={tmp_path / 'venv'}"]
+@pytest.mark.parametrize("version", [(3, 13, 9), (3, 15, 1)])
+def test_another_python_is_refused_before_anything_is_made(tmp_path, version):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.version_info = {version}")
+    other = f"env PYTHONPATH={tmp_path} {sys.executable}"
+    make = ["make", "-C", ROOT, "environment", f"PYTHON={other}", f"VENV={tmp_path / 'venv'}"]
     done = subprocess.run(make, capture_output=True, text=True)
     assert done.returncode != 0
-    assert "needs Python 3.11 or later" in done.stderr
+    assert "needs Python 3.14." in done.stderr
     assert not (tmp_path / "venv").exists()

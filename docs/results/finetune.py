@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup
 
+from qtlbench.featurize.hub import cap_hub_timeout
 from qtlbench.featurize.readers.builtin import read_built_in
 
 MODEL, EPOCHS, BATCH, RATE, OUT = "google-bert/bert-base-uncased", 3, 32, 2e-5, Path("data")
@@ -18,6 +19,7 @@ sources = Path(folder) if (folder := os.environ.get("QTL_SOURCES")) else None
 corpus = read_built_in("mrpc", sources, OUT)
 device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 torch.manual_seed(0)
+cap_hub_timeout()
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 network = AutoModelForSequenceClassification.from_pretrained(MODEL).to(device)
 

@@ -104,7 +104,7 @@ def _every_class(logits: np.ndarray) -> np.ndarray:
 def _logistic(train: Rows, validation: Rows, seed: int) -> Iterator[Baseline]:
     model = LogisticRegression(max_iter=1000, warm_start=True)
     for strength in (1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0):
-        model.set_params(C=strength).fit(*train)
+        model.set_params(alpha=1 / strength).fit(*train)
         arrays = {"weight": model.coef_.T.copy(), "bias": model.intercept_.copy()}
         yield Baseline({"C": strength}, arrays, bool(model.n_iter_.max() < model.max_iter))
 

@@ -1,6 +1,7 @@
 """A head's circuit in PennyLane's terms: its function, and the tape that this makes for one example."""
 
 import inspect
+from annotationlib import Format
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -106,7 +107,9 @@ def load(source: CircuitSource, file: PythonFile) -> tuple[Callable[..., Any], M
 
 
 def _check_weights(source: CircuitSource, function: Callable[..., Any]) -> None:
-    arguments = list(inspect.signature(function, follow_wrapped=False).parameters.values())
+    # An annotation may name what only a type checker imports.
+    signature = inspect.signature(function, follow_wrapped=False, annotation_format=Format.STRING)
+    arguments = list(signature.parameters.values())
     known = {"inputs", *dict(source.weights)}
     for p in arguments[1:]:
         if p.name not in known and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):

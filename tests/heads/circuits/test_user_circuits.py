@@ -290,3 +290,11 @@ def test_a_layers_init_method_draws_each_seeds_weights():
     default, ones = start(make(2, None)), start(make(2, torch.nn.init.ones_))
     assert 0 < abs(default[0]) < 0.1
     assert len({fingerprint, default[2], ones[2]}) == 3
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(tmp_path):
+    source_of(tmp_path, ENCODE + "qml.RX(w[0], 0)")
+    file = tmp_path / "mine.py"
+    file.write_text(file.read_text().replace("(inputs, w)", "(inputs: Tensor, w: Tensor)"))
+    circuit = read_circuits({"mine": {"file": "mine.py", "weights": {"w": [3]}}}, tmp_path, "study.toml")
+    assert checked(circuit["mine"].at(3, 0)) < TOLERANCE

@@ -36,7 +36,9 @@ def test_a_baseline_is_stored_without_pickle_and_predicts_the_same(name):
 
 def test_logistic_is_scikit_learns():
     [run] = train(spec_of("logistic"), fair(), DATA, [0])
-    theirs = make_pipeline(StandardScaler(), LogisticRegression(**json.loads(run.tuned))).fit(*TRAIN)
+    theirs = make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / json.loads(run.tuned)["C"])).fit(
+        *TRAIN
+    )
     np.testing.assert_allclose(run.test_probabilities, theirs.predict_proba(TEST.vectors), atol=5e-3)
 
 
