@@ -71,8 +71,8 @@ class MissingRun(NamedTuple):
 class ReportInput:
     name: str
     command: str  # repeats the study
-    runs: "pl.DataFrame"  # one row a stored run: its head, each axis, and the store's COLUMNS
-    probabilities: Callable[[str], "np.ndarray"]  # reads a run's on the test rows, by its key
+    runs: pl.DataFrame  # one row a stored run: its head, each axis, and the store's COLUMNS
+    probabilities: Callable[[str], np.ndarray]  # reads a run's on the test rows, by its key
     specs: Mapping[str, HeadSpec]  # each stored run's head, by its key
     controls: Mapping[str, Sequence[str]]  # each circuit that is judged, and the heads that are its controls
     training: TrainingSettings  # resolved; where it differs by run, `runs` has the values
@@ -80,12 +80,12 @@ class ReportInput:
     classes: Sequence[str]
     train_counts: Sequence[int]  # rows by class; with folds, of the first
     validation_rows: int
-    test_labels: "np.ndarray"
-    test_groups: "np.ndarray"  # a number a row, the same for copies and for the rows of one `data.group`
-    test_folds: "np.ndarray"  # zeros without folds
+    test_labels: np.ndarray
+    test_groups: np.ndarray  # a number a row, the same for copies and for the rows of one `data.group`
+    test_folds: np.ndarray  # zeros without folds
     # Kept heads scored again: head, the axes, seed, key, the scores, `trained_noise`, and `shots` (0: exact).
     # Here `noise` is the level while they were scored, and `probabilities` reads these keys too.
-    evaluations: "pl.DataFrame | None" = None
+    evaluations: pl.DataFrame | None = None
     missing: Sequence[MissingRun] = ()
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()  # for the first screen

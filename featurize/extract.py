@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -134,9 +135,7 @@ def encode(features: FeatureSet, contents: Sequence[Content]) -> tuple[np.ndarra
         raise FeatureError(f"{features.backbone.model} has changed since the heads were trained on it.")
     with progress(f"Running {features.backbone.model}", len(contents)) as advance:
         size, encoder = SHARD_ROWS[features.inputs], load_encoder(backbone)
-        parts = [
-            encoder.encode(contents[start : start + size], advance) for start in range(0, len(contents), size)
-        ]
+        parts = [encoder.encode(part, advance) for part in batched(contents, size, strict=False)]
     return np.concatenate([vectors for vectors, _ in parts]), sum(count for _, count in parts)
 
 

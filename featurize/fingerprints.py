@@ -49,7 +49,7 @@ class Fingerprint:
     content: str
 
     @classmethod
-    def of(cls, path: Path) -> "Fingerprint":
+    def of(cls, path: Path) -> Fingerprint:
         files = _watched_files(path)
         return cls(str(path.resolve()), _stamp(files), _content(files))
 

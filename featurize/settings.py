@@ -125,7 +125,7 @@ class BackboneSettings(BaseModel):
         return (self.image_size or 224) if self.model == "resnet18" else None
 
     @property
-    def others(self) -> tuple["BackboneSettings", ...]:
+    def others(self) -> tuple[BackboneSettings, ...]:
         """The backbones that share its split."""
         return ()
 

@@ -158,7 +158,7 @@ class HeadSpec:
     def _is_undressed(self) -> bool:
         return self.input_layer == "none" or not self.kind.activation
 
-    def canonical(self) -> "HeadSpec":
+    def canonical(self) -> HeadSpec:
         """The same head with a blank (0, "none" or "trained") for each setting that does not affect it."""
         source, activation = self.source, self.kind.activation
         has_angles = source and source.has_weights and self.is_quantum
@@ -174,7 +174,7 @@ class HeadSpec:
             noise=float(self.noise) if self.is_quantum else 0.0,
         )
 
-    def derived_controls(self, wanted: Iterable[str]) -> list["HeadSpec"]:
+    def derived_controls(self, wanted: Iterable[str]) -> list[HeadSpec]:
         """Those of DERIVED that are wanted, but for any that equals the circuit. A control has none."""
         if self.derived or not self.kind.controls or self._why_no_size() or not (circuit := self.circuit):
             return []

@@ -51,7 +51,7 @@ def features(studies: Sequence[Study], workers: int | None, result: Result) -> l
 
 def prepare_features(
     studies: Sequence[Study], result: Result
-) -> tuple[list[Study], list[tuple[Study, "Extraction"]]]:
+) -> tuple[list[Study], list[tuple[Study, Extraction]]]:
     """Read and download. Gives the studies that go on, and the work left for a cluster."""
     from qtlbench.featurize import extract
 
@@ -71,7 +71,7 @@ def prepare_features(
 
 
 def spread_features(
-    work: Sequence[tuple[Study, "Extraction"]], session: Session, result: Result
+    work: Sequence[tuple[Study, Extraction]], session: Session, result: Result
 ) -> list[Study]:
     """Gives the studies that failed."""
     from qtlbench.featurize.extract import finish

@@ -3,14 +3,13 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from qtlbench.errors import StudyError, unknown
 
 MAX_BYTES = 2**20
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def table(value: Any, where: str, known: Iterable[str], what: str = "key") -> di
     return result
 
 
-def validated(model: type[Model], values: Any, where: str) -> Model:
+def validated[Model: BaseModel](model: type[Model], values: Any, where: str) -> Model:
     values = table(values, where, model.model_fields)
     try:
         return model.model_validate(values)

@@ -57,8 +57,8 @@ def evaluate_missing(sweep: Sweep, shots: Sequence[int]) -> None:
 
 
 def _probabilities(
-    sweep: Sweep, evaluation: Evaluation, vectors: "np.ndarray", folds: "np.ndarray"
-) -> "np.ndarray | None":
+    sweep: Sweep, evaluation: Evaluation, vectors: np.ndarray, folds: np.ndarray
+) -> np.ndarray | None:
     from qtlbench.heads.hardware import sampled_probabilities
 
     trained, scored, shots = evaluation
@@ -71,7 +71,7 @@ def _probabilities(
     if shots and not (heads[0].circuit and heads[0].circuit.can_sample):
         return None
 
-    def of_fold(fold: int, rows: "np.ndarray") -> "np.ndarray":
+    def of_fold(fold: int, rows: np.ndarray) -> np.ndarray:
         if not shots:
             return heads[fold].probabilities(vectors[rows])
         return sampled_probabilities(
@@ -81,7 +81,7 @@ def _probabilities(
     return out_of_fold(of_fold, folds)
 
 
-def out_of_fold(of_fold: "Callable[[int, np.ndarray], np.ndarray]", folds: "np.ndarray") -> "np.ndarray":
+def out_of_fold(of_fold: Callable[[int, np.ndarray], np.ndarray], folds: np.ndarray) -> np.ndarray:
     """Values for test rows in these folds, each made by its own fold, which is told its rows."""
     import numpy as np
 
@@ -91,7 +91,7 @@ def out_of_fold(of_fold: "Callable[[int, np.ndarray], np.ndarray]", folds: "np.n
 
 def read_evaluations(
     sweep: Sweep, stored: Sequence[Run], shots: Sequence[int]
-) -> tuple["pl.DataFrame", list[str]]:
+) -> tuple[pl.DataFrame, list[str]]:
     """One row for each that has scores, and a note on the others."""
     import polars as pl
 

@@ -24,7 +24,7 @@ class Node(NamedTuple):
 
 def cores(root: Path = _ROOT) -> int:
     """The least of what the processor, a container and a scheduler's session allow."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [os.process_cpu_count() or 1]
     for group in _cgroups("cpu", root):
         if quota := _limit(group, "cpu.max") or _limit(group, "cpu.cfs_quota_us", "cpu.cfs_period_us"):
             limits.append(math.ceil(quota[0] / quota[1]))

@@ -46,7 +46,7 @@ def problem_of(features: FeatureSet) -> Problem:
     return Problem(width, len(features.classes), train, validation, test // features.folds, features.folds)
 
 
-def data_of(features: FeatureSet) -> "Dataset":
+def data_of(features: FeatureSet) -> Dataset:
     from qtlbench.heads.training.dataset import Dataset, Fold
 
     vectors, labels, _, folds = features.partitions()

@@ -42,7 +42,7 @@ class Sweep:
     left_out: list[str]
 
     @classmethod
-    def of(cls, name: str, cells: Cells, features: FeatureSet, out: Path) -> "Sweep":
+    def of(cls, name: str, cells: Cells, features: FeatureSet, out: Path) -> Sweep:
         runs, left_out = possible_runs(cells, features.key, problem_of(features))
         return cls(name, features, Store(out, features.key), runs, left_out)
 
@@ -61,11 +61,11 @@ class Sweep:
     def survey(self) -> Survey:
         return self.store.survey(self.runs)
 
-    def read(self, runs: Sequence[Run]) -> "pl.DataFrame":
+    def read(self, runs: Sequence[Run]) -> pl.DataFrame:
         """The head, the axes and the stored columns of these stored runs, in their order."""
         return self.axes(runs).hstack(self._with_every_score(self.store.read([run.key for run in runs])))
 
-    def axes(self, runs: Sequence[Run]) -> "pl.DataFrame":
+    def axes(self, runs: Sequence[Run]) -> pl.DataFrame:
         import polars as pl
 
         shared = {"backbone": self.features.backbone.name}
@@ -73,7 +73,7 @@ class Sweep:
         frame = pl.DataFrame(rows, {"head": str, **{name: axis.kind for name, axis in AXES.items()}})
         return frame.with_columns(pl.col("train_size").fill_null(self.problem.train))
 
-    def _with_every_score(self, frame: "pl.DataFrame") -> "pl.DataFrame":
+    def _with_every_score(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A metric that is newer than a run is computed from that run's probabilities."""
         import polars as pl
 
@@ -90,7 +90,7 @@ class Sweep:
                 row |= {metric.column: metric.score(stored, labels, folds) for metric in wanted}
         return frame.with_columns(pl.DataFrame(rows, {metric.column: pl.Float64 for metric in lacking}))
 
-    def head(self, run: Run, weights: "Mapping[str, np.ndarray]", fold: int = 0) -> "Head":
+    def head(self, run: Run, weights: Mapping[str, np.ndarray], fold: int = 0) -> Head:
         """The model that a run trained on one fold. It takes raw features."""
         from qtlbench.heads.models import restore_head
 

@@ -54,7 +54,7 @@ class Report:
         return datafiles.frames(self._words)
 
     @cached_property
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, Figure]:
         from qtlbench.analysis.report.figures import plots
 
         return {plot.name: plot.figure for plot in plots(self._words)}

@@ -28,7 +28,7 @@ class Examples:
     def fold_count(self) -> int:
         return len(np.unique(self.folds))
 
-    def scorer(self, metric: Metric) -> "Scorer":
+    def scorer(self, metric: Metric) -> Scorer:
         # The metric's influences are centred within strata: all rows, each class, or each class of a fold.
         classes = np.unique(self.labels, return_inverse=True)[1] * bool(metric.class_reach)
         strata = classes + (classes.max() + 1) * self.folds * metric.within_folds

@@ -61,7 +61,7 @@ class Estimate:
     yes_or_no: bool = False
     limit: float = inf
 
-    def guarded(self, metric: Metric, largest_difference: float) -> "Estimate":
+    def guarded(self, metric: Metric, largest_difference: float) -> Estimate:
         """Allow for disagreements too rare to have been seen, which a claim of equivalence must."""
         # One more disagreement each way, as in Bonett and Price's interval for paired proportions.
         # AUROC keeps DeLong's variance: the rule of three alone guards it.

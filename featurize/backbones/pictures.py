@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -17,7 +17,6 @@ from qtlbench.errors import FeatureError, first_line
 from qtlbench.featurize.fingerprints import digest_of
 
 Levels = tuple[float, float]  # of black and of white, in images of more than 8 bits
-T = TypeVar("T")
 
 MOST_ASPECT_RATIO = 200  # resizing by the short side makes a long strip enormous
 MOST_DECODERS = 16  # each holds a whole photograph
@@ -107,13 +106,13 @@ def _levels(depths: Sequence[_Depth]) -> Levels | None:
     return None if (black, span) == (0, white) else (black, black + (span or 1))
 
 
-def _for_each(
+def _for_each[T](
     paths: Sequence[Path], doing: str, work: Callable[[Path], T]
 ) -> tuple[list[T], dict[Path, Exception]]:
     """The results for the readable images, and the errors of the others."""
     results = []
     broken: dict[Path, Exception] = {}
-    decoders = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_DECODERS))
+    decoders = ThreadPoolExecutor(min(os.process_cpu_count() or 1, MOST_DECODERS))
     try:
         with progress(doing, len(paths)) as advance:
             for path, task in [(path, decoders.submit(work, path)) for path in paths]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ def shortened(texts: Texts, max_length: int) -> Texts:
 
 
 def for_tokenizer(contents: Sequence[Texts], max_length: int, prefix: str | None) -> Iterator[list[Texts]]:
-    for start in range(0, len(contents), _TOKENISED_AT_ONCE):
-        rows = (shortened(texts, max_length) for texts in contents[start : start + _TOKENISED_AT_ONCE])
+    for part in batched(contents, _TOKENISED_AT_ONCE, strict=False):
+        rows = (shortened(texts, max_length) for texts in part)
         yield [((prefix or "") + first, *rest) for first, *rest in rows]
 
 

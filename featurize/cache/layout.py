@@ -58,7 +58,7 @@ class Layout:
     roles: np.ndarray  # (folds, rows) of TRAIN, VALIDATION or TEST
 
     @classmethod
-    def of_splits(cls, groups: np.ndarray, sizes: Sequence[int]) -> "Layout":
+    def of_splits(cls, groups: np.ndarray, sizes: Sequence[int]) -> Layout:
         """For rows that lie split after split."""
         return cls(groups, np.repeat(np.arange(len(SPLITS), dtype=np.int8), sizes)[None])
 
@@ -80,7 +80,7 @@ class Layout:
         write_atomically(folder / self.name, self._content())
 
     @classmethod
-    def load(cls, path: Path) -> "Layout":
+    def load(cls, path: Path) -> Layout:
         if not path.is_file() or _name(content := path.read_bytes()) != path.name:
             raise FeaturesMissing(f"The file {path} is missing or damaged. `qtl features` makes it again.")
         stored = np.load(io.BytesIO(content))

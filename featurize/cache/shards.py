@@ -19,7 +19,7 @@ def shard_path(folder: Path, shard: str) -> Path:
 
 
 def save_shard(
-    path: Path, ids: Sequence[str], labels: Sequence[int], vectors: "np.ndarray", truncated: int
+    path: Path, ids: Sequence[str], labels: Sequence[int], vectors: np.ndarray, truncated: int
 ) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -35,7 +35,7 @@ def save_shard(
         pq.write_table(table, file, compression="none", use_dictionary=False, write_page_checksum=True)
 
 
-def load_shard(path: Path, rows: int, columns: Sequence[str] = ("id", "label", "features")) -> "pa.Table":
+def load_shard(path: Path, rows: int, columns: Sequence[str] = ("id", "label", "features")) -> pa.Table:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -46,12 +46,12 @@ def load_shard(path: Path, rows: int, columns: Sequence[str] = ("id", "label", "
             table = parquet.read(columns, use_threads=False)
         if table.num_rows == rows and table.num_columns == len(columns):
             return table
-    except (OSError, ValueError, pa.ArrowException):
+    except OSError, ValueError, pa.ArrowException:
         pass
     raise FeaturesMissing(f"The shard {path} is missing or damaged. `qtl features` makes it again.")
 
 
-def as_matrix(vectors: "pa.Array") -> "np.ndarray":
+def as_matrix(vectors: pa.Array) -> np.ndarray:
     """A shard's column of vectors, without a copy."""
     import numpy as np
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import datasets
 
 
-def load_splits(name: str, config: str | None, revision: str | None = None) -> "datasets.DatasetDict":
+def load_splits(name: str, config: str | None, revision: str | None = None) -> datasets.DatasetDict:
     with waiting(f"Fetching {name}"), quiet_hub():
         import datasets
 
@@ -65,13 +65,13 @@ def _our_splits(names: list[str]) -> dict[str, str | None]:
     return {name: split for name, split in mentioned.items() if split_named(name) or split not in exact}
 
 
-def _image_columns(rows: "datasets.Dataset") -> list[str]:
+def _image_columns(rows: datasets.Dataset) -> list[str]:
     import datasets
 
     return [name for name, kind in rows.features.items() if isinstance(kind, datasets.Image)]
 
 
-def _table(name: str, rows: "datasets.Dataset") -> Table:
+def _table(name: str, rows: datasets.Dataset) -> Table:
     import datasets
 
     columns: list[pl.Series] = []
@@ -86,7 +86,7 @@ def _table(name: str, rows: "datasets.Dataset") -> Table:
     return Table(name, list(rows.features), columns, range(len(rows)))
 
 
-def _save_images(table: Table, rows: "datasets.Dataset", column: str, folder: Path) -> None:
+def _save_images(table: Table, rows: datasets.Dataset, column: str, folder: Path) -> None:
     """Puts files in place of a column of images, so that memory never holds them all."""
     if column not in _image_columns(rows):
         raise FeatureError(

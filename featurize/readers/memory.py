@@ -110,7 +110,7 @@ def _column(series: Any) -> pl.Series:
         return series
     try:
         column = pl.Series(series)
-    except (TypeError, ValueError):  # cells of several types
+    except TypeError, ValueError:  # cells of several types
         column = as_column(series.astype(object).where(series.notna(), None).tolist())
     return column.cast(pl.String).cast(pl.Categorical) if series.dtype == "category" else column
 

@@ -20,7 +20,7 @@ class Row:
     group: int = -1  # shared by the rows that count as one
 
     @classmethod
-    def of(cls, example: Example, label: int) -> "Row":
+    def of(cls, example: Example, label: int) -> Row:
         content = example.content
         if isinstance(content, tuple):
             exact, loose = "\0".join(content), "\0".join(map(plain, content))

@@ -50,16 +50,16 @@ _RECORDS = {
     for name, kind in (vars(description) | vars(sketch) | {"Facts": Facts}).items()
     if hasattr(kind, "_fields")
 }
-_known: dict["SizedCircuit", Facts] = {}
+_known: dict[SizedCircuit, Facts] = {}
 
 
-def facts_of(circuit: "SizedCircuit") -> Facts:
+def facts_of(circuit: SizedCircuit) -> Facts:
     if circuit not in _known:
         trace_all([circuit])
     return _known[circuit]
 
 
-def trace_all(circuits: Iterable["SizedCircuit"]) -> None:
+def trace_all(circuits: Iterable[SizedCircuit]) -> None:
     """Makes sure that the facts of these are at hand. Raises HeadError for a mistake in one."""
     missing = []
     for circuit in dict.fromkeys(circuits):
@@ -85,7 +85,7 @@ def unchanged(files: Mapping[str, str]) -> bool:
     return all(digest(Path(path)) == known for path, known in files.items())
 
 
-def _survey(circuits: Sequence["SizedCircuit"]) -> list[Facts]:
+def _survey(circuits: Sequence[SizedCircuit]) -> list[Facts]:
     from qtlbench.heads.circuits.tapes.survey import survey
 
     found = []
@@ -98,7 +98,7 @@ def _survey(circuits: Sequence["SizedCircuit"]) -> list[Facts]:
     return found
 
 
-def _survey_elsewhere(circuits: Sequence["SizedCircuit"]) -> list[Facts]:
+def _survey_elsewhere(circuits: Sequence[SizedCircuit]) -> list[Facts]:
     with TemporaryDirectory() as folder:
         answer = Path(folder, "facts.json")
         program = f"import {__name__} as cache; cache.main()"
@@ -123,14 +123,14 @@ def main() -> None:
     Path(sys.argv[1]).write_text(to_json(answer), "utf-8")
 
 
-def _read(circuit: "SizedCircuit") -> Facts | None:
+def _read(circuit: SizedCircuit) -> Facts | None:
     with suppress(OSError, ValueError, TypeError, KeyError):  # absent or damaged
         facts = from_json(path.read_text("utf-8")) if (path := _path(circuit)) else None
         return facts if isinstance(facts, Facts) else None
     return None
 
 
-def _path(circuit: "SizedCircuit") -> Path | None:
+def _path(circuit: SizedCircuit) -> Path | None:
     """A layer has none: its pickle names the modules that it uses, and does not hold them."""
     source = circuit.source
     if isinstance(source.origin, Layer):

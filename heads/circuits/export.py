@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @torch.no_grad()
-def openqasm(head: "Head", vector: np.ndarray) -> str:
+def openqasm(head: Head, vector: np.ndarray) -> str:
     """OpenQASM 2.0, which has no noise. q[i] is wire i, and is measured into c[i].
 
     Outputs other than <Z> of every wire are listed in comments.

@@ -208,7 +208,7 @@ class SizedCircuit:
         an_example = 5e-3 + 150e-6 * gates + 2 * a_gate * gates * wires / self.wires
         return CHECKED_EXAMPLES * an_example, 64 * (4 if noisy else 2) ** wires
 
-    def initial_weights(self, spread: float) -> dict[str, "Tensor"]:
+    def initial_weights(self, spread: float) -> dict[str, Tensor]:
         """From torch's global generator: by a layer's own init_method, or else `spread * randn`."""
         import torch
 
@@ -218,11 +218,11 @@ class SizedCircuit:
             return initial_weights(origin, self.qubits)
         return {name: spread * torch.randn(shape) for name, shape in self.weight_shapes.items()}
 
-    def run(self, simulator: str, inputs: "Tensor", weights: Mapping[str, "Tensor"]) -> "Tensor":
+    def run(self, simulator: str, inputs: Tensor, weights: Mapping[str, Tensor]) -> Tensor:
         """inputs (models, batch, k), each of the weights (models, ...) -> (models, batch, outputs)."""
         return _simulate().run(self, simulator, inputs, weights)
 
-    def check(self, simulator: str, inputs: "Tensor", weights: Mapping[str, "Tensor"]) -> float | None:
+    def check(self, simulator: str, inputs: Tensor, weights: Mapping[str, Tensor]) -> float | None:
         """How far one model is from its original function on a PennyLane device; None if no check applies."""
         from qtlbench.heads.crosscheck import difference
 

@@ -27,7 +27,7 @@ def parse(size: str) -> ast.expr:
     """Raises HeadError unless `size` is arithmetic on whole numbers, `qubits` and `depth`."""
     try:
         tree = ast.parse(size.strip(), mode="eval") if len(size) <= 200 else None
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         tree = None
     if tree is None or not all(map(_is_allowed, ast.walk(tree))):
         raise HeadError(
@@ -73,7 +73,7 @@ def evaluate(size: Size, qubits: int, depth: int) -> int:
 
     try:
         return size if isinstance(size, int) else value(parse(size))
-    except (ArithmeticError, KeyError):
+    except ArithmeticError, KeyError:
         raise HeadError(
             f"The size {size!r} has no usable value at {qubits} qubits and depth {depth}."
         ) from None

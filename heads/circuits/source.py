@@ -56,7 +56,7 @@ class CircuitSource:
     @classmethod
     def from_file(
         cls, path: Path, function: str = "circuit", weights: Shapes = (), inputs: Size = "qubits"
-    ) -> "CircuitSource":
+    ) -> CircuitSource:
         path = path.absolute()
         if path.suffix.lower() == ".qasm":
             return cls(path.name, QasmFile(path), text=path.read_text("utf-8-sig"))
@@ -65,7 +65,7 @@ class CircuitSource:
         return cls(path.name, origin, weights, inputs, text=text, function=function)
 
     @classmethod
-    def from_layer(cls, name: str, layer: object) -> "CircuitSource":
+    def from_layer(cls, name: str, layer: object) -> CircuitSource:
         """`layer` may also be a function from the number of qubits to a layer."""
         from qtlbench.heads.circuits.tapes.layers import captured
 
@@ -95,13 +95,13 @@ class CircuitSource:
 
     def at(
         self, qubits: int, depth: int, separable: bool = False, noise: float = 0.0, inputs: int | None = None
-    ) -> "SizedCircuit":
+    ) -> SizedCircuit:
         """`inputs` is for a circuit that pads, when it is given fewer than it could take."""
         return _sized(self, qubits, depth, separable, float(noise), inputs)
 
 
 @lru_cache(maxsize=4096)
-def _sized(*arguments: Any) -> "SizedCircuit":
+def _sized(*arguments: Any) -> SizedCircuit:
     from qtlbench.heads.circuits.sized import SizedCircuit
 
     return SizedCircuit(*arguments)

@@ -37,7 +37,7 @@ def _imported(relative: str, text: str) -> Iterator[str]:
     """Each name that may be a module, with the packages above it."""
     try:
         tree = ast.parse(text)
-    except (SyntaxError, ValueError):  # running it will say where
+    except SyntaxError, ValueError:  # running it will say where
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):

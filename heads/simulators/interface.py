@@ -15,13 +15,13 @@ KEPT_BYTES = 2**28  # past this, the backward pass computes again what the forwa
 class Kernel(Protocol):
     """One circuit, planned. Its arrays are contiguous and of one type, float32 or float64."""
 
-    def forward(self, inputs: "ndarray", weights: "ndarray", keep: bool) -> tuple["ndarray", Any]:
+    def forward(self, inputs: ndarray, weights: ndarray, keep: bool) -> tuple[ndarray, Any]:
         """From (models, batch, inputs) and (models, weights): the values (models, batch, outputs), and
         with `keep`, what `backward` needs."""
 
     def backward(
-        self, inputs: "ndarray", weights: "ndarray", kept: Any, cotangents: "ndarray"
-    ) -> tuple["ndarray", "ndarray"]:
+        self, inputs: ndarray, weights: ndarray, kept: Any, cotangents: ndarray
+    ) -> tuple[ndarray, ndarray]:
         """The gradients of the inputs and of the weights. It may be called again with the same `kept`."""
 
 

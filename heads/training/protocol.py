@@ -35,7 +35,7 @@ def cell_merit(accuracy: float, loss: float, runs: int, most_runs: int) -> tuple
     return 2 * runs > most_runs, *merit(accuracy, loss)
 
 
-def is_uneven(counts: "Sequence[int] | np.ndarray") -> bool:
+def is_uneven(counts: Sequence[int] | np.ndarray) -> bool:
     """Whether classes with these numbers of training rows are far from even."""
     return bool(max(counts) >= UNEVEN * min(count for count in counts if count))
 
@@ -151,7 +151,7 @@ class TrainingSettings(BaseModel):
         """An epoch of a few steps shows little, so patience may be up to three times as long there."""
         return min(max(self.patience, -(-self.patience_steps // batches)), 3 * self.patience)
 
-    def canonical(self, spec: HeadSpec) -> "TrainingSettings":
+    def canonical(self, spec: HeadSpec) -> TrainingSettings:
         """Without the settings that do not affect this head. A baseline has its own training."""
         if not spec.is_baseline:
             return self
@@ -159,7 +159,7 @@ class TrainingSettings(BaseModel):
             protocol="thesis", scale=self.scale, class_weight=self.class_weight, train_size=self.train_size
         )
 
-    def weighs_classes(self, counts: "Sequence[int] | np.ndarray") -> bool:
+    def weighs_classes(self, counts: Sequence[int] | np.ndarray) -> bool:
         return self.class_weight == "balanced" or (self.class_weight == "auto" and is_uneven(counts))
 
 
@@ -175,8 +175,8 @@ class Problem(NamedTuple):
 
 
 class Split(NamedTuple):
-    vectors: "np.ndarray"  # (rows, features)
-    labels: "np.ndarray"  # (rows,), int64
+    vectors: np.ndarray  # (rows, features)
+    labels: np.ndarray  # (rows,), int64
 
 
 @dataclass(frozen=True)
@@ -188,14 +188,14 @@ class TrainedRun:
     best_epoch: int  # the kept epoch, from 1
     seconds: float  # this seed's share of its group's time
     curves: dict[str, list[float]]  # each of CURVES, by epoch; a baseline has one epoch
-    test_probabilities: "np.ndarray"  # (rows, classes), float32; with folds, out of fold
+    test_probabilities: np.ndarray  # (rows, classes), float32; with folds, out of fold
     scores: dict[str, float | None]  # on the test rows, by the column of each of METRICS
     collapsed: bool  # one class predicted throughout
     lightning_error: float | None  # None: no circuit, or no output could be checked
     angle_shift: float | None  # root mean square change of the angles; None without angles
     reset_test_loss: float | None  # with the angles put back to their initial values
     reset_test_accuracy: float | None
-    weights: "dict[str, np.ndarray] | None"  # of every fold's model; None when very large
+    weights: dict[str, np.ndarray] | None  # of every fold's model; None when very large
     kept_loss: float  # on validation, weighted as in training; the mean over folds
     kept_accuracy: float
     converged: bool | None  # False: some fold met the cap; None: the number of epochs was fixed

@@ -63,7 +63,7 @@ class Stack:
         )
 
     @classmethod
-    def seeded(cls, spec: HeadSpec, features: int, classes: int, seeds: Sequence[int]) -> "Stack":
+    def seeded(cls, spec: HeadSpec, features: int, classes: int, seeds: Sequence[int]) -> Stack:
         states = {seed: seeded_head(spec, features, classes, seed).state_dict() for seed in set(seeds)}
         names = states[seeds[0]]
         return cls(

@@ -30,7 +30,7 @@ class Progress:
     """How far `train` has come. It fits each fold in turn, and with a train_size each seed in turn."""
 
     def __init__(
-        self, settings: TrainingSettings, seeds: Sequence[int], on_epoch: Callable[["Progress"], None] | None
+        self, settings: TrainingSettings, seeds: Sequence[int], on_epoch: Callable[[Progress], None] | None
     ) -> None:
         self.settings, self.seeds, self.on_epoch = settings, [int(seed) for seed in seeds], on_epoch
         self.finished: list[list[Fitted]] = []
@@ -60,7 +60,7 @@ class Progress:
         """A checkpoint only saves time, so one that is missing, damaged or for other seeds is passed over."""
         try:
             seeds, seconds, finished, state = torch.load(path, weights_only=True)
-        except (OSError, RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
+        except OSError, RuntimeError, EOFError, ValueError, pickle.UnpicklingError:
             return
         if seeds == self.seeds:
             self.finished = [[Fitted(*fit) for fit in fits] for fits in finished]

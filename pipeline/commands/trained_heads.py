@@ -52,7 +52,7 @@ class Examples:
         if self.path and not self.path.exists():
             raise StudyError(f"There is no file or folder {self.path}. A text itself goes after --text.")
 
-    def read(self, trained: "Trained") -> tuple[list[str], "np.ndarray"]:
+    def read(self, trained: Trained) -> tuple[list[str], np.ndarray]:
         """Ids and vectors; of the test split if nothing else is named."""
         if self.path or self.text:
             from qtlbench.featurize.unlabelled import encode_new
@@ -61,7 +61,7 @@ class Examples:
         split = self.split or "test"
         return list(trained.features.ids(split)), trained.features.read(split)[0]
 
-    def folds(self, trained: "Trained") -> "np.ndarray | None":
+    def folds(self, trained: Trained) -> np.ndarray | None:
         """Of the test rows, if those are the examples."""
         tested = not (self.path or self.text) and self.split in (None, "test")
         return trained.features.test_folds() if tested else None
@@ -180,7 +180,7 @@ def export(
     _write(program, to)
 
 
-def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool = False) -> "Trained":
+def _find(study: str, options: StudyOptions, choice: Choice, needs_circuit: bool = False) -> Trained:
     from qtlbench.console import say, waiting
     from qtlbench.pipeline.trained import find_trained
 

@@ -24,7 +24,7 @@ class Allocation:
     interface: str
 
     @classmethod
-    def read(cls, arguments: Sequence[str]) -> "Allocation":
+    def read(cls, arguments: Sequence[str]) -> Allocation:
         folder, cores, memory, seconds, interface = arguments
         return cls(Launch(Path(folder)), Node(int(cores), int(memory)), int(seconds), interface)
 

@@ -34,7 +34,7 @@ class Child:
         try:
             self._connection.send_bytes(cloudpickle.dumps(assignment))  # it may hold a notebook's circuit
             return self._connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             with self._starting:
                 if not self._closed:
                     self._end()

@@ -83,7 +83,7 @@ class Launch:
     folder: Path
 
     @classmethod
-    def unwritten(cls, out: Path, stage: str) -> "Launch":
+    def unwritten(cls, out: Path, stage: str) -> Launch:
         moment = f"{datetime.now():%Y%m%d-%H%M%S.%f}"[:-3]
         return cls(out / "launches" / f"{moment}-{stage}-{secrets.token_hex(4)}")
 

@@ -90,7 +90,7 @@ class _Watch:
         self.assignment, self.checkpoint, self.log = assignment, checkpoint, log
         self.started = self.reported = self.saved = self.last_epoch = time.time()
 
-    def on_epoch(self, progress: "Progress") -> None:
+    def on_epoch(self, progress: Progress) -> None:
         now, epoch, epochs = time.time(), progress.epoch, progress.settings.epochs
         if now - self.reported > _REPORT_SECONDS:
             self.reported = now
@@ -147,5 +147,5 @@ def _keep(store: Store, runs: list[Run], results: list[Any]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1)
-def read_data(folder: Path) -> "Dataset":
+def read_data(folder: Path) -> Dataset:
     return data_of(open_features(folder))

@@ -81,12 +81,12 @@ def _sound_in_format_1(paths: list[Path]) -> list[Path]:
     try:
         found = pl.scan_parquet(paths, glob=False).collect().select(possible).to_series()
         return [path for path, sound in zip(paths, found, strict=True) if sound]
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError:
         half = len(paths) // 2
         return _sound_in_format_1(paths[:half]) + _sound_in_format_1(paths[half:]) if half else []
 
 
-def read_rows(paths: Sequence[Path], schema: Mapping[str, Any]) -> "pl.DataFrame":
+def read_rows(paths: Sequence[Path], schema: Mapping[str, Any]) -> pl.DataFrame:
     """These columns of intact files, in their order. A column that a file lacks is null."""
     import polars as pl
 

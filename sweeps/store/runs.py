@@ -48,7 +48,7 @@ class Store:
         return self.out / "results" / self.features_key / self.subfolder
 
     @property
-    def evaluations(self) -> "Store":
+    def evaluations(self) -> Store:
         """Of stored heads that were scored again, under noise or from shots."""
         return replace(self, subfolder="evaluations")
 
@@ -85,8 +85,8 @@ class Store:
         self,
         run: Run,
         values: Mapping[str, Any],
-        probabilities: "np.ndarray | None",
-        weights: "Mapping[str, np.ndarray] | None" = None,
+        probabilities: np.ndarray | None,
+        weights: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         """`values` are by column. The file also says which run it is, for whoever opens it alone."""
         import numpy as np
@@ -125,7 +125,7 @@ class Store:
     def clear_failure(self, run: Run) -> None:
         (self.folder / f"{run.key}.failed").unlink(missing_ok=True)
 
-    def read(self, keys: Sequence[str]) -> "pl.DataFrame":
+    def read(self, keys: Sequence[str]) -> pl.DataFrame:
         """The columns of these stored runs, in their order. An older file's scores may be null."""
         import polars as pl
 
@@ -141,14 +141,14 @@ class Store:
         rows = read_rows([self.path(key) for key in keys], {"recipe": pl.String, "seed": pl.Int64}).rows()
         return [json.loads(recipe) | {"seed": seed} for recipe, seed in rows]
 
-    def probabilities(self, key: str, classes: int) -> "np.ndarray":
+    def probabilities(self, key: str, classes: int) -> np.ndarray:
         """A stored run's on the test rows: (rows, classes)."""
         import polars as pl
 
         stored = read_rows([self.path(key)], {"test_probabilities": pl.List(pl.Float32)}).item()
         return stored.to_numpy().reshape(-1, classes)
 
-    def weights(self, key: str) -> "dict[str, np.ndarray] | None":
+    def weights(self, key: str) -> dict[str, np.ndarray] | None:
         """A stored run's weights, or None where they were too large to keep."""
         import numpy as np
         import polars as pl

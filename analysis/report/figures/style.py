@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import cycle
 from math import ceil
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -16,8 +16,6 @@ from qtlbench.analysis.report.words import Words
 from qtlbench.analysis.statistics.results import Variant
 from qtlbench.analysis.statistics.trends import THESIS_WIDTH
 from qtlbench.heads.catalogue import BASELINES, split_name
-
-Item = TypeVar("Item")
 
 WIDTH = 3.7  # inches
 CHARACTER = 0.066  # inches, on average
@@ -190,6 +188,6 @@ def bars(axes: Axes, x: Any, low: Any, high: Any, **style: Any) -> None:
     axes.plot(np.repeat(x, 3), ends, linewidth=0.7, **style)
 
 
-def spread_out(items: Sequence[Item], most: int) -> list[Item]:
+def spread_out[Item](items: Sequence[Item], most: int) -> list[Item]:
     """Up to `most` of them, evenly spaced, with both ends."""
     return [items[index] for index in dict.fromkeys(np.linspace(0, len(items) - 1, most).round().astype(int))]

@@ -39,7 +39,7 @@ def captured(name: str, given: Any) -> CircuitSource:
     function = given.qnode.func if is_layer else given
     try:
         text = textwrap.dedent(inspect.getsource(function))
-    except (OSError, TypeError):
+    except OSError, TypeError:
         text = ""
     origin = Layer(pickled, _width(_parts(given)) if is_layer else None)
     return CircuitSource(name, origin, text=text, function=getattr(function, "__name__", name))

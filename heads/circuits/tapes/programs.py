@@ -1,9 +1,9 @@
 """A head's circuit in PennyLane's terms: its function, and the tape that this makes for one example."""
 
 import inspect
-from annotationlib import Format
 import random
 import sys
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial

@@ -144,5 +144,5 @@ def _is_identity(finish: Callable) -> bool:
     result = object()
     try:
         return finish((result,))[0] is result
-    except (TypeError, ValueError, AttributeError):  # it tried to compute with the result
+    except TypeError, ValueError, AttributeError:  # it tried to compute with the result
         return False

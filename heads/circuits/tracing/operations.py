@@ -129,7 +129,7 @@ def _move(first: Symbolic, function: Any, named: dict[str, Any]) -> Any:
 def _each(formulas: Formulas, rule: Callable[..., int], operands: Any, dtype: torch.dtype) -> Symbolic:
     """Broadcast the operands, and apply a rule from slots to a slot."""
     columns = torch.broadcast_tensors(*(slots_of(operand, formulas) for operand in operands))
-    slots = list(map(rule, *(column.flatten().tolist() for column in columns)))
+    slots = list(map(rule, *(column.flatten().tolist() for column in columns), strict=True))
     return Symbolic(formulas, torch.tensor(slots, dtype=torch.int64).reshape(columns[0].shape), dtype)
 
 

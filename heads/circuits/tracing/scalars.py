@@ -17,47 +17,47 @@ class Scalar:
     def __init__(self, formulas: Formulas, slot: int) -> None:
         self.formulas, self.slot = formulas, slot
 
-    def _slot_of(self, other: "Number") -> int:
+    def _slot_of(self, other: Number) -> int:
         return other.slot if isinstance(other, Scalar) else self.formulas.constant(other)
 
-    def apply(self, operation: str, *others: "Number") -> "Scalar":
+    def apply(self, operation: str, *others: Number) -> Scalar:
         return Scalar(self.formulas, self.formulas.apply(operation, self.slot, *map(self._slot_of, others)))
 
-    def choose(self, if_true: "Number", if_false: "Number") -> "Scalar":
+    def choose(self, if_true: Number, if_false: Number) -> Scalar:
         slot = self.formulas.where(self.slot, self._slot_of(if_true), self._slot_of(if_false))
         return Scalar(self.formulas, slot)
 
-    def like(self, value: float) -> "Scalar":
+    def like(self, value: float) -> Scalar:
         return Scalar(self.formulas, self.formulas.constant(value))
 
-    def __add__(self, other: "Number") -> "Scalar":
+    def __add__(self, other: Number) -> Scalar:
         return self.apply("add", other)
 
-    def __sub__(self, other: "Number") -> "Scalar":
+    def __sub__(self, other: Number) -> Scalar:
         return self.apply("subtract", other)
 
-    def __rsub__(self, other: float) -> "Scalar":
+    def __rsub__(self, other: float) -> Scalar:
         return self * -1 + other
 
-    def __mul__(self, other: "Number") -> "Scalar":
+    def __mul__(self, other: Number) -> Scalar:
         return self.apply("multiply", other)
 
-    def __truediv__(self, other: "Number") -> "Scalar":
+    def __truediv__(self, other: Number) -> Scalar:
         known = self.formulas.constants.get(self._slot_of(other))
         if known and abs(frexp(known)[0]) == 0.5:  # only a power of two has an exact reciprocal
             return self * (1 / known)
         return self.apply("divide", other)
 
-    def __pow__(self, other: "Number") -> "Scalar":
+    def __pow__(self, other: Number) -> Scalar:
         return self.apply("power", other)
 
-    def __lt__(self, other: "Number") -> "Scalar":
+    def __lt__(self, other: Number) -> Scalar:
         return self.apply("less", other)
 
-    def __gt__(self, other: "Number") -> "Scalar":
+    def __gt__(self, other: Number) -> Scalar:
         return Scalar(self.formulas, self._slot_of(other)).apply("less", self)
 
-    def equals(self, other: "Number") -> "Scalar":
+    def equals(self, other: Number) -> Scalar:
         return self.apply("equal", other)
 
 

@@ -31,7 +31,7 @@ class Symbolic(torch.Tensor):
     formulas: Formulas
     slots: torch.Tensor  # integers, of the same shape. Views share them, as they would share numbers
 
-    def __new__(cls, formulas: Formulas, slots: torch.Tensor, dtype: torch.dtype) -> "Symbolic":
+    def __new__(cls, formulas: Formulas, slots: torch.Tensor, dtype: torch.dtype) -> Symbolic:
         if not torch.is_grad_enabled():
             raise Untraceable("it changes how gradients flow, by torch.no_grad or an autograd.Function")
         self = torch.Tensor._make_wrapper_subclass(cls, slots.shape, slots.stride(), dtype=dtype)

@@ -32,11 +32,11 @@ class Pauli(NamedTuple):
     z: int = 0
     power: int = 0
 
-    def times(self, other: "Pauli") -> "Pauli":
+    def times(self, other: Pauli) -> Pauli:
         power = self.power + other.power + 2 * odd(self.z & other.x)
         return Pauli(self.x ^ other.x, self.z ^ other.z, power % 4)
 
-    def by_i(self, power: int) -> "Pauli":
+    def by_i(self, power: int) -> Pauli:
         return Pauli(self.x, self.z, (self.power + power) % 4)
 
 

@@ -25,7 +25,7 @@ class Flip(NamedTuple):
     row: int = 0
     sign: int = 1
 
-    def by_i(self, power: int, imaginary: int) -> "Flip":
+    def by_i(self, power: int, imaginary: int) -> Flip:
         """Times i^power, where `imaginary` is the address bit of the imaginary parts."""
         bit = imaginary * (power % 2)
         return Flip(self.mask | bit, self.row | bit, -self.sign if power & 2 else self.sign)
@@ -50,9 +50,9 @@ class Operation(NamedTuple):
 class Picks(NamedTuple):
     """output += factor * v[address], or times its square."""
 
-    addresses: "ndarray"
-    outputs: "ndarray"
-    factors: "ndarray"
+    addresses: ndarray
+    outputs: ndarray
+    factors: ndarray
 
 
 @dataclass(frozen=True, eq=False)

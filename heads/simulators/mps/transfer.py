@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     factor: np.ndarray
     value: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Terms":
+    def take(self, rows: np.ndarray) -> Terms:
         return Terms(*(column[rows] for column in self))
 
 
