@@ -33,7 +33,7 @@ Stored = tuple[dict[str, Any], Run, Sweep]  # a run, with its row in the store
 
 @dataclass(frozen=True)
 class Trained:
-    of_fold: Callable[[int], Head]  # restores that fold's model
+    of_fold: "Callable[[int], Head]"  # restores that fold's model
     run: Run
     stored: dict[str, Any]  # the run's row in the store
     features: FeatureSet
@@ -41,11 +41,11 @@ class Trained:
     missing: int  # and how many more would match, if they were stored
 
     @cached_property
-    def head(self) -> Head:
+    def head(self) -> "Head":
         """The model for new examples."""
         return self.of_fold(0)
 
-    def probabilities(self, vectors: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
+    def probabilities(self, vectors: "np.ndarray", folds: "np.ndarray | None" = None) -> "np.ndarray":
         """Given the test rows' folds, each comes from the model that has not seen its row."""
         if folds is None:
             return self.head.probabilities(vectors)
@@ -139,7 +139,7 @@ def load_head(
     backbone: str | None = None,
     out: str | os.PathLike[str] = "data",
     settings: Sequence[str] = (),
-) -> Head:
+) -> "Head":
     """A study's trained head, as an `nn.Module` that takes unscaled features and has `class_names`.
 
     - `study`: a study file or a preset's name.

@@ -47,7 +47,7 @@ class Comparison(Report):
         super().__init__(given, study.report)
 
     @cached_property
-    def figures(self) -> dict[str, Figure]:
+    def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures, by name."""
         figures = super().figures
         for figure in figures.values():  # a notebook draws only pyplot's figures by itself
@@ -60,14 +60,14 @@ class Comparison(Report):
         qubits: int | None = None,
         seed: int | None = None,
         backbone: str | None = None,
-    ) -> Head:
+    ) -> "Head":
         """A trained head as an `nn.Module`, with its `class_names`.
 
         What is not given is chosen on validation. It takes features: see `encode` for other examples.
         """
         return self._trained(head, qubits, seed, backbone).head
 
-    def encode(self, X: Any, backbone: str | None = None) -> np.ndarray:
+    def encode(self, X: Any, backbone: str | None = None) -> "np.ndarray":
         """The features that a trained head takes, for new examples of the kind that `compare` was given."""
         from qtlbench.featurize.unlabelled import encode_memory
 
@@ -104,6 +104,6 @@ class Comparison(Report):
             yield replace(self._study, out=Path(folder))
 
 
-def _png(figure: Figure) -> bytes:
+def _png(figure: "Figure") -> bytes:
     figure.savefig(image := io.BytesIO(), format="png", dpi=130)
     return image.getvalue()
