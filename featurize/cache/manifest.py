@@ -31,10 +31,10 @@ FORMAT_VERSION = 2
 class Partitions(NamedTuple):
     """Every row of a set of features, and what each fold does with it."""
 
-    vectors: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray
-    folds: list[tuple[np.ndarray, ...]]  # the rows to train, validate and test on, each in rising order
+    vectors: "np.ndarray"
+    labels: "np.ndarray"
+    groups: "np.ndarray"
+    folds: list[tuple["np.ndarray", ...]]  # the rows to train, validate and test on, each in rising order
 
 
 @dataclass(frozen=True)
@@ -55,29 +55,29 @@ class FeatureSet:
     inputs: str  # "text", "pair", "image", "vector" or "table"
     fingerprints: dict[str, Fingerprint]  # of the local "data" and "backbone"
     layout: str | None = None  # the name of the file of groups and folds; format 1 has none
-    columns: tuple[TableColumn, ...] = ()  # of a table
+    columns: tuple["TableColumn", ...] = ()  # of a table
     levels: tuple[float, float] | None = None  # black and white, of images deeper than 8 bits
 
     @property
     def folds(self) -> int:
         return self.data.folds or 1
 
-    def read(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, split: str) -> tuple["np.ndarray", "np.ndarray"]:
         """Vectors (rows, dimension) in float32, and labels (rows,) in int64."""
         return self._vectors(self._rows(split)), self.labels(split)
 
-    def labels(self, split: str) -> np.ndarray:
+    def labels(self, split: str) -> "np.ndarray":
         return self._labels(self._rows(split))
 
     def ids(self, split: str) -> list[str]:
         parts = self._parts("id", self._rows(split))
         return [name for column, wanted in parts for name in column.take(wanted).to_pylist()]
 
-    def groups(self, split: str) -> np.ndarray:
+    def groups(self, split: str) -> "np.ndarray":
         """A number for each row. Copies share one, or else the rows of one value of data.group."""
         return self._layout.groups[self._rows(split)]
 
-    def test_folds(self) -> np.ndarray:
+    def test_folds(self) -> "np.ndarray":
         """The fold that tests each row of the test split."""
         return self._layout.test_folds()
 
@@ -102,7 +102,7 @@ class FeatureSet:
         return damaged
 
     @cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> "Layout":
         from qtlbench.featurize.cache.layout import Layout, equal_vectors
 
         if self.layout:
@@ -112,7 +112,7 @@ class FeatureSet:
         groups = equal_vectors(shards, rounded=self.inputs != "vector")
         return Layout.of_splits(groups, [sum(self.counts[split]) for split in SPLITS])
 
-    def _rows(self, split: str) -> np.ndarray:
+    def _rows(self, split: str) -> "np.ndarray":
         import numpy as np
 
         if self.folds > 1:
@@ -120,7 +120,7 @@ class FeatureSet:
         start = sum(sum(self.counts[earlier]) for earlier in SPLITS[: SPLITS.index(split)])
         return np.arange(start, start + sum(self.counts[split]))
 
-    def _parts(self, name: str, rows: np.ndarray) -> Iterator[tuple[pa.Array, np.ndarray]]:
+    def _parts(self, name: str, rows: "np.ndarray") -> Iterator[tuple["pa.Array", "np.ndarray"]]:
         """One column of each shard that holds any of these rising rows, and their places in it."""
         start = 0
         for path, size in self.shard_files().items():
@@ -129,7 +129,7 @@ class FeatureSet:
                 yield load_shard(path, size, [name])[name].combine_chunks(), wanted
             start += size
 
-    def _vectors(self, rows: np.ndarray) -> np.ndarray:
+    def _vectors(self, rows: "np.ndarray") -> "np.ndarray":
         import numpy as np
 
         vectors, start = np.empty((len(rows), self.dimension), np.float32), 0
@@ -138,7 +138,7 @@ class FeatureSet:
             start += len(wanted)
         return vectors
 
-    def _labels(self, rows: np.ndarray) -> np.ndarray:
+    def _labels(self, rows: "np.ndarray") -> "np.ndarray":
         import numpy as np
 
         return np.concatenate([np.from_dlpack(part)[wanted] for part, wanted in self._parts("label", rows)])
@@ -245,7 +245,7 @@ def _from_record(record: dict[str, Any], root: Path) -> FeatureSet | None:
     return FeatureSet(**record)
 
 
-def _columns(stored: list[Any]) -> tuple[TableColumn, ...]:
+def _columns(stored: list[Any]) -> tuple["TableColumn", ...]:
     from qtlbench.featurize.examples import TableColumn  # it loads numpy
 
     return tuple(TableColumn(name, None if names is None else tuple(names)) for name, names in stored)
