@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -88,7 +89,7 @@ def _from_texts(features: FeatureSet, texts: Sequence[str]) -> dict[str, Content
     cleaned = [clean_text(text) for text in texts]
     if not all(cleaned):
         raise FeatureError(f"Text {cleaned.index('') + 1} is empty.")
-    return _numbered([tuple(cleaned[start : start + size]) for start in range(0, len(texts), size)])
+    return _numbered(list(batched(cleaned, size, strict=True)))
 
 
 def _from_path(features: FeatureSet, path: Path, scratch: Path) -> dict[str, Content]:

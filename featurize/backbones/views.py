@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import TYPE_CHECKING, Any, cast
 
 from qtlbench.console import progress
@@ -60,11 +61,11 @@ def _text_views(backbone: Backbone, contents: Sequence[Texts]) -> tuple[list[byt
     blank = words(next(iter(tokenise([("",) * len(contents[0])]))))
     views, cuts, knows_any = [], False, False
     with progress("Comparing texts", len(contents)) as advance:
-        for start in range(0, len(contents), 1000):
-            for ids in tokenise(contents[start : start + 1000]):
+        for part in batched(contents, 1000, strict=False):
+            for ids in tokenise(part):
                 views.append(digest_of(array("i", ids).tobytes()))
                 cuts, knows_any = cuts or len(ids) >= length, knows_any or words(ids) != blank
-            advance(len(views) - start)
+            advance(len(part))
     if not knows_any:
         raise FeatureError(
             f"{settings.model} knows no word of any text (such as {contents[0][0][:40]!r}): all are its "
