@@ -14,6 +14,7 @@ from qtlbench.heads.simulators.dense.frame import Span
 from qtlbench.heads.simulators.dense.program import MEASURE, SCALE, TURN, Operation, Program
 from qtlbench.heads.simulators.interface import LANES
 
+# AVX2 has only 16 registers, but a smaller tile is no faster there.
 TILE_BITS = 3  # 2^3 registers of the vector, of its adjoint and of a flip of either are 24 of 32
 _WINDOW = 768  # operations that may change places, which bounds the time to order them
 _MOST_A_PASS = 32  # so that their tables stay in the first cache
